@@ -1,0 +1,28 @@
+export default {
+  testEnvironment: 'node',
+  roots: ['<rootDir>/lib', '<rootDir>/sample', '<rootDir>/test'],
+  testRegex: '\\.spec\\.ts$',
+  testTimeout: 30_000,
+  setupFiles: ['reflect-metadata'],
+  // Nest 12 and the official SDK are ES modules. Compiling them to CommonJS needs no Node flag.
+  transformIgnorePatterns: [],
+  transform: {
+    '\\.(ts|m?js)$': [
+      '@swc/jest',
+      {
+        jsc: {
+          target: 'es2022',
+          parser: { syntax: 'typescript', decorators: true },
+          transform: { legacyDecorator: true, decoratorMetadata: true },
+          keepClassNames: true,
+        },
+        module: { type: 'commonjs' },
+      },
+    ],
+  },
+  moduleNameMapper: {
+    '^a2a-nest$': '<rootDir>/lib/index.ts',
+    '^a2a-nest/(.*)$': '<rootDir>/lib/entries/$1.ts',
+    '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'],
+  },
+};

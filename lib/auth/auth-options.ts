@@ -1,0 +1,16 @@
+import type { CanActivate, Type } from '@nestjs/common';
+import type { SecurityScheme } from '../protocol/card-types.js';
+
+/** How callers prove who they are. */
+export interface AuthOptions {
+  /** What the card tells clients to send, by name. Any one of them is enough. */
+  schemes: Record<string, SecurityScheme>;
+  /** Run in order on every call, on every transport. Leave out if a global guard authenticates. */
+  guards?: (Type<CanActivate> | CanActivate)[];
+  /** Whose tasks a user can reach. By default `user.sub ?? user.id ?? user.userId`. */
+  owner?(user: unknown): string | number | null | undefined;
+  /** A user's scopes. By default the claim `scope`, `scp`, `scopes` or `permissions`. */
+  scopes?(user: unknown): readonly string[];
+  /** What of a user may be stored, for workers, retries and resumes. By default only the owner. */
+  serializeUser?(user: unknown): unknown;
+}

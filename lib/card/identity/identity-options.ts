@@ -1,0 +1,4 @@
+/** A verifiable identity for the agent. */
+export interface IdentityOptions {
+  did?: string;
+}

@@ -1,0 +1,25 @@
+/** Sizes, counts and times that bound an agent. */
+export interface Limits {
+  /** A request's body, after decompression. Default 10 MiB. */
+  maxBodyBytes: number;
+  /** Nesting of JSON in a request. Default 100. */
+  maxJsonDepth: number;
+  /** Parts in one message. Default 1,000. */
+  maxParts: number;
+  /** Everything stored for one task. Default 64 MiB. */
+  maxTaskBytes: number;
+  /** Unsent data for one stream, beyond the event being written. Default 8 MiB. */
+  maxStreamBufferBytes: number;
+  /** Turns running in this process. Default 10,000. */
+  maxRunningTurns: number;
+  /** Messages waiting for one task's turn to end. Default 32. */
+  maxQueuedMessages: number;
+  /** Streams that one owner has open in this process. Default 10,000. */
+  maxStreamsPerOwner: number;
+  /** Unfinished tasks of one owner. Default 10,000. */
+  maxUnfinishedTasks: number;
+  /** How long a task may stay paused. Default 7 days. */
+  pausedTimeoutMs: number;
+  /** How long a turn may emit nothing. Default 1 hour. */
+  idleTimeoutMs: number;
+}

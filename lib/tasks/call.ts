@@ -1,0 +1,18 @@
+import type { ProtocolVersion } from '../protocol/types.js';
+
+/** An authenticated call, as the engine sees it. */
+export interface Call {
+  /** Whose tasks the call can reach; `undefined` for an anonymous caller. */
+  readonly owner: string | undefined;
+  /** What the guards put on the request. It is never stored. */
+  readonly user: unknown;
+  /** What of the user may be stored, for workers and retries. */
+  readonly storedUser: unknown;
+  readonly version: ProtocolVersion;
+  /** The declared extensions that the caller activated. */
+  readonly extensions: readonly string[];
+  /** The `Last-Event-ID` header. */
+  readonly lastEventId: string | undefined;
+  /** Calls `listener` if the caller goes away before the answer. */
+  onDisconnect(listener: () => void): void;
+}

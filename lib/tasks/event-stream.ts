@@ -1,0 +1,149 @@
+import { type A2AError, exhausted } from '../protocol/errors.js';
+import type { StreamEvent } from './stream-event.js';
+
+/** Where a transport takes a stream's events. */
+export interface StreamSink {
+  /**
+   * Takes events that belong in one socket write. With `final`, the last of them is the stream's
+   * last. Returns false to get no more until {@link EventStream.resume}.
+   */
+  write(events: readonly StreamEvent[], final: boolean): boolean;
+  /** Called once, last, unless the transport closed the stream. */
+  end(error?: A2AError): void;
+}
+
+const WRITE_BYTES = 32 * 1024;
+
+/** One reader's events, in order. It buffers for a slow reader up to a limit, then gives up. */
+export class EventStream {
+  private sink: StreamSink | undefined;
+  private blocked = false;
+  private closed = false;
+  private ending: A2AError | 'complete' | undefined;
+  private backlog: Iterator<StreamEvent> | undefined;
+  /** The next event to write. It is outside the limit, so that one large event can pass. */
+  private next: StreamEvent | undefined;
+  private queue: StreamEvent[] = [];
+  private taken = 0;
+  private queuedBytes = 0;
+  private wake: (() => void) | undefined;
+
+  constructor(
+    private readonly maxBufferBytes: number,
+    private readonly onClose?: () => void,
+  ) {}
+
+  /** Starts delivery. The first event is written before this returns. */
+  pipe(sink: StreamSink): void {
+    this.sink = sink;
+    this.flush();
+  }
+
+  /** Tells that the sink has room again. */
+  resume(): void {
+    this.blocked = false;
+    this.flush();
+  }
+
+  /** Tells that the reader has gone. A transport must call it then; calling it twice is harmless. */
+  close(): void {
+    if (this.closed) return;
+    this.closed = true;
+    this.next = this.backlog = undefined;
+    this.queue = [];
+    this.wake?.();
+    this.onClose?.();
+  }
+
+  /** Pulls the events one by one, for readers that have no socket. An early end is thrown. */
+  async *events(): AsyncGenerator<{ event: StreamEvent; final: boolean }, void> {
+    const ready: { event: StreamEvent; final: boolean }[] = [];
+    let failure: A2AError | undefined;
+    try {
+      this.pipe({
+        write: (events, final) => {
+          for (const event of events)
+            ready.push({ event, final: final && event === events.at(-1) });
+          this.wake?.();
+          return false;
+        },
+        end: (error) => void (failure = error),
+      });
+      while (ready.length > 0 || !this.closed) {
+        if (ready.length === 0) await new Promise<void>((resolve) => (this.wake = resolve));
+        yield* ready.splice(0);
+        this.resume();
+      }
+      if (failure) throw failure;
+    } finally {
+      this.close();
+    }
+  }
+
+  /** Engine side: puts stored events, read as they are needed, ahead of all that is pushed. */
+  replay(events: Iterator<StreamEvent>): void {
+    this.backlog = events;
+  }
+
+  /** Engine side: adds an event. Nothing is written before {@link flush}. */
+  push(event: StreamEvent): void {
+    if (this.closed || this.ending) return;
+    this.queue.push(event);
+    this.queuedBytes += event.bytes;
+  }
+
+  /** Engine side: ends the stream after the events pushed so far. */
+  finish(error?: A2AError): void {
+    this.ending ??= error ?? 'complete';
+  }
+
+  /** Engine side: ends the stream now, also for a reader that takes nothing more. */
+  abort(error: A2AError): void {
+    if (this.closed) return;
+    if (this.sink) return this.end(error);
+    this.ending = error;
+    this.queue = [];
+    this.taken = this.queuedBytes = 0;
+  }
+
+  /** Engine side: writes what the sink will take. */
+  flush(): void {
+    while (this.sink && !this.blocked && !this.closed) {
+      const events: StreamEvent[] = [];
+      this.next ??= this.take();
+      for (let bytes = 0; this.next && bytes < WRITE_BYTES; this.next = this.take()) {
+        events.push(this.next);
+        bytes += this.next.bytes;
+      }
+      const ending = this.next ? undefined : this.ending;
+      if (events.length > 0) this.blocked = !this.sink.write(events, ending === 'complete');
+      if (ending) return this.end(ending === 'complete' ? undefined : ending);
+      if (!this.next) return;
+    }
+    if (this.sink) this.next ??= this.take();
+    if (this.queuedBytes > this.maxBufferBytes && (this.sink || this.queue.length > 1)) {
+      const cause = 'The stream was read too slowly; subscribe again with Last-Event-ID';
+      this.abort(exhausted('limits.maxStreamBufferBytes', cause));
+    }
+  }
+
+  private take(): StreamEvent | undefined {
+    const replayed = this.backlog?.next();
+    if (replayed && !replayed.done) return replayed.value;
+    this.backlog = undefined;
+    const event = this.queue[this.taken];
+    if (!event) return undefined;
+    this.queuedBytes -= event.bytes;
+    if (++this.taken * 2 >= this.queue.length) {
+      this.queue = this.queue.slice(this.taken);
+      this.taken = 0;
+    }
+    return event;
+  }
+
+  private end(error: A2AError | undefined): void {
+    if (this.closed) return;
+    this.close();
+    this.sink?.end(error);
+  }
+}

@@ -1,0 +1,32 @@
+import type { Dialect } from '../protocol/dialect.js';
+import type { StreamResponse } from '../protocol/types.js';
+
+/** What a queued event costs in memory beside its content. */
+const OVERHEAD_BYTES = 64;
+
+/** One event on its way to clients. All readers of a task share it, so nothing may change it. */
+export class StreamEvent {
+  /** Roughly the memory that it holds. */
+  readonly bytes: number;
+  private dialect: Dialect | undefined;
+  private text = '';
+
+  constructor(
+    /** The event's number in its task, which is the SSE `id`. A direct message has none. */
+    readonly seq: number | undefined,
+    readonly response: StreamResponse,
+    contentBytes = 0,
+  ) {
+    this.bytes = contentBytes + OVERHEAD_BYTES;
+  }
+
+  /** The event as JSON, serialised once for all readers of a dialect. */
+  json(dialect: Dialect, final: boolean): string {
+    if (final) return JSON.stringify(dialect.event(this.response, true));
+    if (this.dialect !== dialect) {
+      this.text = JSON.stringify(dialect.event(this.response, false));
+      this.dialect = dialect;
+    }
+    return this.text;
+  }
+}
