@@ -1,0 +1,86 @@
+import { LRUCache } from 'lru-cache';
+import type { AgentCard } from '../protocol/card-types.js';
+import type { ProtocolVersion } from '../protocol/types.js';
+import { toDualCard, toV03Card } from '../protocol/v03/card.js';
+import { buildCard } from './build-card.js';
+import { cacheableReply } from './cacheable-reply.js';
+import type { CardSettings, SkillDescription } from './card-settings.js';
+import type { AgentAddress, DocumentReply, PublicDocument } from './public-document.js';
+
+const CARD_PATH = '/.well-known/agent-card.json';
+const ROOT_PATHS = [CARD_PATH, '/.well-known/agent.json', '/.well-known/agent-card'];
+
+/** Callers choose the `Host` that the caches are keyed by, so each keeps only this many. */
+const CACHED_CARDS = 64;
+
+type CardForm = ProtocolVersion | 'dual';
+
+/** One agent's cards, and the public documents that serve them. */
+export class AgentCards {
+  private readonly replies = new LRUCache<string, DocumentReply>({ max: CACHED_CARDS });
+  private readonly extendedCards = new LRUCache<string, AgentCard>({ max: CACHED_CARDS });
+
+  constructor(private readonly settings: CardSettings) {}
+
+  /** Whether some skill is on the extended card alone. */
+  get hasExtendedCard(): boolean {
+    return this.settings.skills().some((skill) => !skill.public);
+  }
+
+  /** The card at each of its addresses. */
+  documents(): PublicDocument[] {
+    const render: PublicDocument['render'] = (address, version) => this.reply(address, version);
+    return [
+      ...ROOT_PATHS.map((path) => ({ path, atRoot: true, cors: true, render })),
+      { path: CARD_PATH, atRoot: false, cors: true, render },
+    ];
+  }
+
+  /** The card that anyone may see. */
+  publicCard(address: AgentAddress): AgentCard {
+    return this.build(address, this.publicSkills());
+  }
+
+  /** The card for a caller who may see exactly `skills`. Callers share it: do not change it. */
+  extendedCard(address: AgentAddress, skills: readonly SkillDescription[]): AgentCard {
+    const key = JSON.stringify([address.origin, address.basePath, skills.map(({ id }) => id)]);
+    return remember(this.extendedCards, key, () => this.build(address, skills));
+  }
+
+  private reply(address: AgentAddress, version: string | undefined): DocumentReply {
+    const form = this.formFor(version);
+    return remember(this.replies, `${form} ${address.origin}${address.basePath}`, () => {
+      const card = this.publicCard(address);
+      const spelled = form === '1.0' ? card : form === '0.3' ? toV03Card(card) : toDualCard(card);
+      // A card made from one caller's Host must not reach another caller through a shared cache.
+      const cache = this.settings.url ? 'public' : 'private';
+      return cacheableReply(spelled, cache, { vary: 'A2A-Version' });
+    });
+  }
+
+  /** A version that is not served is no error here: the card is how a client learns which are. */
+  private formFor(requested: string | undefined): CardForm {
+    const { protocols } = this.settings;
+    const version =
+      protocols.length === 1 ? protocols[0] : requested?.trim().split('.', 2).join('.');
+    return protocols.find((served) => served === version) ?? 'dual';
+  }
+
+  private publicSkills(): SkillDescription[] {
+    return this.settings.skills().filter((skill) => skill.public);
+  }
+
+  private build(address: AgentAddress, skills: readonly SkillDescription[]): AgentCard {
+    return buildCard(this.settings, { address, skills, extendedAgentCard: this.hasExtendedCard });
+  }
+}
+
+function remember<Value extends object>(
+  cache: LRUCache<string, Value>,
+  key: string,
+  make: () => Value,
+): Value {
+  let value = cache.get(key);
+  if (!value) cache.set(key, (value = make()));
+  return value;
+}
