@@ -116,15 +116,17 @@ function readPushConfig(fields: Fields): Omit<TaskPushNotificationConfig, 'taskI
     id: fields.string('id'),
     url: fields.requiredString('url'),
     token: fields.headerValue('token'),
-    authentication: authentication && readAuthentication(authentication),
+    authentication:
+      authentication &&
+      readAuthentication(authentication, 'scheme', authentication.string('scheme')),
   });
 }
 
-/** Reads a webhook's credentials. 0.3 keeps the scheme elsewhere, and says where. */
+/** Reads a webhook's credentials, given its scheme and the field that held it. */
 export function readAuthentication(
   fields: Fields,
-  schemeField = 'scheme',
-  scheme = fields.string('scheme'),
+  schemeField: string,
+  scheme: string | undefined,
 ): TaskPushNotificationConfig['authentication'] {
   const credentials = fields.headerValue('credentials');
   if (!scheme && !credentials) return undefined;
