@@ -5,6 +5,7 @@ import { toDualCard, toV03Card } from '../protocol/v03/card.js';
 import { buildCard } from './build-card.js';
 import { cacheableReply } from './cacheable-reply.js';
 import type { CardSettings, SkillDescription } from './card-settings.js';
+import { AgentIdentity } from './identity/agent-identity.js';
 import type { AgentAddress, DocumentReply, PublicDocument } from './public-document.js';
 
 const CARD_PATH = '/.well-known/agent-card.json';
@@ -19,20 +20,26 @@ type CardForm = ProtocolVersion | 'dual';
 export class AgentCards {
   private readonly replies = new LRUCache<string, DocumentReply>({ max: CACHED_CARDS });
   private readonly extendedCards = new LRUCache<string, AgentCard>({ max: CACHED_CARDS });
+  private readonly identity: AgentIdentity | undefined;
 
-  constructor(private readonly settings: CardSettings) {}
+  /** Throws if the `identity` option is wrong. */
+  constructor(private readonly settings: CardSettings) {
+    const { identity, url } = settings;
+    this.identity = identity ? new AgentIdentity(identity, url) : undefined;
+  }
 
   /** Whether some skill is on the extended card alone. */
   get hasExtendedCard(): boolean {
     return this.settings.skills().some((skill) => !skill.public);
   }
 
-  /** The card at each of its addresses. */
+  /** The card at each of its addresses, and what verifies it. */
   documents(): PublicDocument[] {
     const render: PublicDocument['render'] = (address, version) => this.reply(address, version);
     return [
       ...ROOT_PATHS.map((path) => ({ path, atRoot: true, cors: true, render })),
       { path: CARD_PATH, atRoot: false, cors: true, render },
+      ...(this.identity?.documents() ?? []),
     ];
   }
 
@@ -50,12 +57,17 @@ export class AgentCards {
   private reply(address: AgentAddress, version: string | undefined): DocumentReply {
     const form = this.formFor(version);
     return remember(this.replies, `${form} ${address.origin}${address.basePath}`, () => {
-      const card = this.publicCard(address);
-      const spelled = form === '1.0' ? card : form === '0.3' ? toV03Card(card) : toDualCard(card);
       // A card made from one caller's Host must not reach another caller through a shared cache.
       const cache = this.settings.url ? 'public' : 'private';
-      return cacheableReply(spelled, cache, { vary: 'A2A-Version' });
+      return cacheableReply(this.spell(form, address), cache, { vary: 'A2A-Version' });
     });
+  }
+
+  private spell(form: CardForm, address: AgentAddress): object {
+    const card = this.publicCard(address);
+    if (form === '1.0') return card;
+    const spelled = form === '0.3' ? toV03Card(card) : toDualCard(card);
+    return this.identity?.signWhole(spelled, address) ?? spelled;
   }
 
   /** A version that is not served is no error here: the card is how a client learns which are. */
@@ -71,7 +83,13 @@ export class AgentCards {
   }
 
   private build(address: AgentAddress, skills: readonly SkillDescription[]): AgentCard {
-    return buildCard(this.settings, { address, skills, extendedAgentCard: this.hasExtendedCard });
+    const card = buildCard(this.settings, {
+      address,
+      skills,
+      extendedAgentCard: this.hasExtendedCard,
+      identity: this.identity?.extension(address),
+    });
+    return this.identity?.sign(card, address) ?? card;
   }
 }
 
