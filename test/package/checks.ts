@@ -1,0 +1,104 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import type { OutsideApp } from './outside-app.js';
+
+const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
+const optionalPeers = Object.keys(manifest.peerDependenciesMeta);
+const entries = readdirSync('lib/entries').map((file) => `a2a-nest/${file.replace(/\.ts$/, '')}`);
+
+type Checks = Record<string, (app: OutsideApp) => unknown>;
+
+async function printedOrigin(output: NodeJS.ReadableStream): Promise<string> {
+  for await (const line of createInterface(output)) {
+    const match = /http:\/\/127\.0\.0\.1:\d+/.exec(line);
+    if (match) return match[0];
+  }
+  throw new Error('The greeter ended without printing its address.');
+}
+
+async function greet(origin: string): Promise<string> {
+  const card = await (await fetch(`${origin}/.well-known/agent-card.json`)).json();
+  const message = { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text: 'newcomer' }] };
+  const response = await fetch(card.supportedInterfaces[0].url, {
+    method: 'POST',
+    headers: { 'Content-Type': 'application/json', 'A2A-Version': '1.0' },
+    body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'SendMessage', params: { message } }),
+  });
+  return (await response.json()).result.task.artifacts[0].parts[0].text;
+}
+
+/** What must hold, in this order, with nothing installed but Nest and a2a-nest. */
+export const mainEntryChecks: Checks = {
+  'brings no optional peer along'(app) {
+    const installed = (name) => existsSync(join(app.folder, 'node_modules', name));
+    assert.deepEqual(optionalPeers.filter(installed), []);
+  },
+
+  'compiles against the types'(app) {
+    assert.deepEqual(app.compile(), []);
+  },
+
+  async 'runs the greeter'(app) {
+    const greeter = spawn(process.execPath, ['out/greeter.js'], {
+      cwd: app.folder,
+      env: { ...process.env, PORT: '0' },
+      stdio: ['ignore', 'pipe', 'inherit'],
+      timeout: 60_000,
+    });
+    try {
+      assert.match(await greet(await printedOrigin(greeter.stdout)), /newcomer/);
+    } finally {
+      greeter.kill();
+    }
+  },
+
+  'works with guards, a DTO, request scope and a global prefix, under jest'(app) {
+    app.jest('host');
+  },
+
+  'gives require and import the same injection tokens'(app) {
+    const script = `import('a2a-nest').then(({ TaskStore }) =>
+      console.log(TaskStore === require('a2a-nest').TaskStore))`;
+    assert.match(app.node('--input-type=commonjs', '-e', script), /true/);
+  },
+};
+
+/** What must hold once the optional peers are there too. */
+export const optionalEntryChecks: Checks = {
+  'accepts the optional peers'(app) {
+    const peers = optionalPeers.map((name) => `${name}@${manifest.peerDependencies[name]}`);
+    // No check opens a database, so better-sqlite3 need not compile.
+    app.install('--ignore-scripts', '@types/pg', ...peers);
+  },
+
+  'finds the types of every entry point'(app) {
+    const imports = entries.map((entry, index) => `import * as entry${index} from '${entry}';\n`);
+    const all = `export const entries = [${entries.map((_, index) => `entry${index}`)}];\n`;
+    app.write('src/entries.ts', imports.join('') + all);
+    assert.deepEqual(app.compile(), []);
+    if (app.kind.type === 'commonjs') {
+      const node10 = ['--module', 'commonjs', '--moduleResolution', 'node10', '--esModuleInterop'];
+      assert.deepEqual(app.compile('--noEmit', ...node10), []);
+    }
+  },
+
+  'loads every entry point'(app) {
+    app.node('out/entries.js');
+  },
+
+  'loads every entry point under jest'(app) {
+    app.write(
+      'src/entries.test.ts',
+      `import { entries } from './entries.js';
+      it.each(entries)('exports something (%#)', (entry) => {
+        expect(Object.keys(entry)).not.toEqual([]);
+      });`,
+    );
+    assert.deepEqual(app.compile(), []);
+    app.jest('entries');
+  },
+};
