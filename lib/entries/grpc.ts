@@ -1,0 +1,1 @@
+export { GrpcTransport, type GrpcTransportOptions } from '../transports/grpc/grpc-transport.js';

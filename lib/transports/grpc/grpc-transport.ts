@@ -1,0 +1,133 @@
+import { Server, ServerCredentials, type UntypedHandleCall } from '@grpc/grpc-js';
+import { isIPv6 } from 'node:net';
+import { promisify } from 'node:util';
+import type { Operation } from '../../protocol/requests.js';
+import type { ProtocolVersion } from '../../protocol/types.js';
+import type { Gateway, ServerTransport } from '../gateway-contract.js';
+import { batchingInterceptor } from './batching-call.js';
+import { type Method, MethodCall } from './method-call.js';
+import type { Service } from './protobuf/service.js';
+import { V03_SERVICE } from './protobuf/v03-service.js';
+import { V1_SERVICE } from './protobuf/v1-service.js';
+
+/** How long clients get to read the ends of their streams when the app stops. */
+const CLOSE_TIMEOUT_MS = 1000;
+const EVERY_INTERFACE = ['0.0.0.0', '[::]'];
+const ADDRESS = /^(?:(https?):\/\/)?([\w.-]+|\[[\da-f:.]+\])(?::(\d+))?\/?$/i;
+
+/** Where and how gRPC is served. */
+export interface GrpcTransportOptions {
+  /** 0 picks a free port. */
+  port: number;
+  /** The address to listen on. Default `127.0.0.1`; `0.0.0.0` is every interface. */
+  host?: string;
+  /** TLS, from `ServerCredentials.createSsl()`. Default: plaintext. */
+  credentials?: ServerCredentials;
+  /**
+   * What cards list, where clients reach the port under another address: `host:port`, which both
+   * versions list as it is, or a URL, whose scheme the 0.3 card keeps.
+   */
+  url?: string;
+}
+
+/** Serves A2A 1.0 and 0.3 over gRPC, on one port. It is the value of the `grpc` option. */
+export class GrpcTransport implements ServerTransport {
+  private readonly host: string;
+  private server: Server | undefined;
+  private boundPort: number | undefined;
+
+  constructor(private readonly options: GrpcTransportOptions) {
+    const { port, host = '127.0.0.1', url } = options;
+    if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+      throw new Error(
+        `grpc: port must be a whole number from 0 to 65535, not ${JSON.stringify(port)}`,
+      );
+    }
+    const [, scheme, , urlPort] = ADDRESS.exec(url ?? '') ?? [];
+    if (url !== undefined && !scheme && !urlPort) {
+      throw new Error(
+        `grpc: url must be like agent.example:443 or https://agent.example, not "${url}"`,
+      );
+    }
+    this.host = isIPv6(host) ? `[${host}]` : host;
+  }
+
+  /** The port being listened on, once the app has started. */
+  get port(): number {
+    return this.boundPort ?? this.options.port;
+  }
+
+  async start(gateway: Gateway): Promise<void> {
+    if (this.server) throw new Error('grpc: each agent needs a GrpcTransport of its own');
+    const { limits, heartbeatMs } = gateway.settings;
+    const server = new Server({
+      'grpc.max_receive_message_length': limits.maxBodyBytes,
+      'grpc.keepalive_time_ms': heartbeatMs,
+      'grpc.enable_channelz': 0,
+      interceptors: [batchingInterceptor(limits.maxBodyBytes)],
+    });
+    for (const service of [V1_SERVICE, V03_SERVICE]) register(server, service, gateway);
+    const address = `${this.host}:${this.options.port}`;
+    const credentials = this.options.credentials ?? ServerCredentials.createInsecure();
+    this.server = server;
+    try {
+      this.boundPort = await promisify(server.bindAsync.bind(server))(address, credentials);
+    } catch (cause) {
+      await this.stop();
+      throw new Error(`grpc: cannot listen on ${address}: ${(cause as Error).message}`, { cause });
+    }
+  }
+
+  async stop(): Promise<void> {
+    const { server } = this;
+    if (!server) return;
+    this.server = undefined;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise((resolve) => {
+      server.tryShutdown(resolve);
+      timer = setTimeout(resolve, CLOSE_TIMEOUT_MS);
+    });
+    clearTimeout(timer);
+    server.forceShutdown();
+  }
+
+  /** 1.0 asks for `host:port`, and 0.3 for a URL. */
+  address(version: ProtocolVersion, origin: string): string {
+    const { url, credentials } = this.options;
+    if (url !== undefined) {
+      const [, scheme, host, port = scheme === 'http' ? '80' : '443'] = ADDRESS.exec(url) ?? [];
+      return `${scheme && version === '0.3' ? `${scheme}://` : ''}${host}:${port}`;
+    }
+    const host = EVERY_INTERFACE.includes(this.host) ? new URL(origin).hostname : this.host;
+    const scheme = credentials?._isSecure() ? 'https://' : 'http://';
+    return `${version === '0.3' ? scheme : ''}${host}:${this.port}`;
+  }
+}
+
+/** Messages pass through grpc-js as bytes, so that a broken one gets a protocol error. */
+function register(server: Server, { name, dialect, methods }: Service, gateway: Gateway): void {
+  const same = <T>(bytes: T) => bytes;
+  for (const [key, [request, response, methodName = key]] of Object.entries(methods)) {
+    const operation = key as Operation;
+    const method: Method = {
+      path: `/${name}/${methodName}`,
+      operation,
+      dialect,
+      request,
+      response,
+    };
+    const streams = operation === 'SendStreamingMessage' || operation === 'SubscribeToTask';
+    const handler = streams
+      ? (...args: Parameters<MethodCall['streaming']>) =>
+          void new MethodCall(gateway, method).streaming(...args)
+      : (...args: Parameters<MethodCall['unary']>) =>
+          void new MethodCall(gateway, method).unary(...args);
+    server.register(
+      method.path,
+      handler as UntypedHandleCall,
+      same,
+      same,
+      streams ? 'serverStream' : 'unary',
+    );
+  }
+}
