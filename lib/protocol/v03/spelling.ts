@@ -8,11 +8,11 @@ export interface Spelling {
   readonly partsField: string;
   /** The field of a send's configuration that holds its webhook. */
   readonly webhookField: string;
-  readRole(message: Fields): Role | undefined;
-  readPart(part: Fields): Part;
+  readonly readRole: (message: Fields) => Role | undefined;
+  readonly readPart: (part: Fields) => Part;
   /** Whether a send that has a configuration, but no `blocking` in it, waits. */
   readonly blocksByDefault: boolean;
-  writeState(state: TaskState): string;
-  writePart(part: Part): object;
-  writeMessage(message: Message): object;
+  readonly writeState: (state: TaskState) => string;
+  readonly writePart: (part: Part) => object;
+  readonly writeMessage: (message: Message) => object;
 }
