@@ -1,0 +1,4 @@
+export {
+  PostgresTaskStore,
+  type PostgresTaskStoreOptions,
+} from '../stores/sql/postgres/postgres-task-store.js';

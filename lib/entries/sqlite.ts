@@ -1,0 +1,4 @@
+export {
+  SqliteTaskStore,
+  type SqliteTaskStoreOptions,
+} from '../stores/sql/sqlite/sqlite-task-store.js';
