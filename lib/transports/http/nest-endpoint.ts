@@ -1,0 +1,69 @@
+import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import type { A2AError } from '../../protocol/errors.js';
+import { Gateway } from '../gateway-contract.js';
+import { HttpEdge, transportOf } from './http-edge.js';
+import {
+  type ExchangeContext,
+  type HostRequest,
+  type HostResponse,
+  NodeExchange,
+} from './node-exchange.js';
+import type { BodyCallback } from './request-body.js';
+import type { Destination } from './route-table.js';
+
+/** Bodies that are not JSON. They are read before the guards run, and refused after them. */
+const faults = new WeakMap<HostRequest, A2AError>();
+
+/** One agent on Nest's HTTP server, be that Express or Fastify. */
+@Injectable()
+export class NestEndpoint implements ExchangeContext, OnModuleDestroy {
+  readonly edge: HttpEdge;
+  readonly url: string | undefined;
+  closing = false;
+
+  constructor(@Inject(Gateway) readonly gateway: Gateway) {
+    this.edge = HttpEdge.of(gateway);
+    this.url = gateway.settings.url;
+  }
+
+  onModuleDestroy(): void {
+    this.closing = true;
+  }
+
+  find({ method, url, headers }: HostRequest): Destination {
+    return this.edge.routes.find(method, url, headers);
+  }
+
+  /** Puts a body on its request and goes on, or else refuses the request there and then. */
+  onBody(request: HostRequest, response: HostResponse, next: () => void): BodyCallback {
+    return (refusal, { body, fault, rawBody }) => {
+      if (refusal) {
+        const to = this.find(request);
+        const reply = this.edge.refuse(to, refusal, request.headers);
+        return this.exchange(to, request, response).sendEarly(reply);
+      }
+      request.body = body;
+      request.rawBody = rawBody;
+      if (fault) faults.set(request, fault);
+      next();
+    };
+  }
+
+  async serve(request: HostRequest, response: HostResponse): Promise<void> {
+    const to = this.find(request);
+    const exchange = this.exchange(to, request, response);
+    const body = request.method === 'POST' ? request.body : undefined;
+    const fault = body === undefined ? faults.get(request) : undefined;
+    exchange.send(await this.edge.answer(to, exchange, body, fault));
+  }
+
+  refuse(thrown: unknown, request: HostRequest, response: HostResponse): void {
+    const to = this.find(request);
+    const reply = this.edge.refuse(to, thrown, request.headers, request.body);
+    this.exchange(to, request, response).send(reply);
+  }
+
+  private exchange(to: Destination, request: HostRequest, response: HostResponse): NodeExchange {
+    return new NodeExchange(transportOf(to), request, response, this);
+  }
+}

@@ -1,0 +1,145 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { CallRequest, Exchange } from '../../auth/exchange.js';
+import type { Reply } from './reply.js';
+import { requestOrigin } from './request-target.js';
+import type { EventSource } from './server-sent-events.js';
+
+/** Express's request or Fastify's. Both apply the host's proxy trust to `protocol` and `host`. */
+export interface HostRequest extends CallRequest {
+  readonly method: string;
+  readonly url: string;
+  readonly protocol?: string;
+  readonly host?: string;
+  body?: unknown;
+  rawBody?: Buffer;
+}
+
+/** What is used of Fastify's reply. */
+export interface FastifyReply {
+  readonly raw: ServerResponse;
+  hijack(): unknown;
+  getHeaders(): OutgoingHttpHeaders;
+}
+
+/** Express's response or Fastify's. */
+export type HostResponse = ServerResponse | FastifyReply;
+
+/** What an exchange needs to know of its agent. */
+export interface ExchangeContext {
+  readonly url: string | undefined;
+  readonly closing: boolean;
+}
+
+/** How long a client gets to read a refusal before its connection is dropped. */
+const GRACE_MS = 1000;
+/** How long a client may take nothing of a finished stream. */
+const STALL_MS = 60_000;
+
+/** A call that came through Nest's router, and the writing of its reply to Node's response. */
+export class NodeExchange implements Exchange {
+  readonly routed = true;
+  private readonly raw: ServerResponse;
+
+  constructor(
+    readonly transport: Exchange['transport'],
+    readonly request: HostRequest,
+    readonly response: HostResponse,
+    private readonly context: ExchangeContext,
+  ) {
+    this.raw = 'hijack' in response ? response.raw : response;
+  }
+
+  origin(): string {
+    return this.context.url ?? requestOrigin(this.request.protocol, this.request.host);
+  }
+
+  onDisconnect(listener: () => void): void {
+    const { raw } = this;
+    const { socket } = raw.req;
+    const notify = () => void (raw.writableEnded || listener());
+    if (raw.destroyed || socket.destroyed) return notify();
+    // A pipelined response has no socket yet, and would not hear that it has closed.
+    (raw.socket ? raw : socket).on('close', notify);
+  }
+
+  /** Writes a reply, unless a guard or an interceptor of the host has answered already. */
+  send({ status, headers, body, events }: Reply): void {
+    const { raw } = this;
+    if (raw.headersSent) return events?.close();
+    if (events) {
+      this.writeHead(status, headers);
+      this.stream(events);
+    } else if (typeof body === 'object') {
+      headers['content-length'] = body.reduce((sum, part) => sum + Buffer.byteLength(part), 0);
+      this.writeHead(status, headers);
+      for (const part of body) raw.write(part);
+      this.end();
+    } else {
+      if (body !== undefined) headers['content-length'] = Buffer.byteLength(body);
+      this.writeHead(status, headers);
+      this.end(body);
+    }
+  }
+
+  /**
+   * Refuses a request that is still arriving, and reads no more of it. Closing at once would reset
+   * the connection, and a client that is still writing would see that in place of the answer.
+   */
+  sendEarly(reply: Reply): void {
+    const { raw } = this;
+    if (raw.req.complete || raw.req.httpVersionMajor !== 1 || typeof reply.body !== 'string') {
+      return this.send(reply);
+    }
+    raw.req.pause();
+    const length = Buffer.byteLength(reply.body);
+    this.writeHead(reply.status, {
+      ...reply.headers,
+      'content-length': length,
+      connection: 'close',
+    });
+    raw.write(reply.body);
+    setTimeout(() => raw.end(), GRACE_MS).unref();
+  }
+
+  private writeHead(status: number, own: OutgoingHttpHeaders): void {
+    const { raw, response } = this;
+    let headers = own;
+    if ('hijack' in response) {
+      response.hijack();
+      headers = Object.assign(response.getHeaders(), own);
+    }
+    const hostVary = own.vary && response.getHeaders().vary;
+    if (hostVary) headers.vary = [hostVary, own.vary].flat().join(', ');
+    if (this.context.closing) raw.shouldKeepAlive = false;
+    raw.writeHead(status, headers);
+  }
+
+  private stream(events: EventSource): void {
+    const { raw } = this;
+    this.onDisconnect(() => events.close());
+    raw.on('drain', () => events.resume());
+    events.start({
+      write: (text) => raw.write(text),
+      end: (errorFrame) => {
+        // What the socket has not taken stays in memory for as long as the connection lasts.
+        if (raw.writableNeedDrain) {
+          raw.setTimeout(errorFrame ? GRACE_MS : STALL_MS, () => raw.destroy());
+        }
+        this.end(errorFrame);
+      },
+    });
+  }
+
+  private end(text?: string): void {
+    const { raw } = this;
+    if (this.context.closing) dropAfterReply(raw.req, raw);
+    raw.end(text);
+  }
+}
+
+/** A closing server waits for every connection, also for one that is only kept alive. */
+function dropAfterReply({ socket, httpVersionMajor }: IncomingMessage, raw: ServerResponse): void {
+  if (httpVersionMajor !== 1) return;
+  raw.setTimeout(GRACE_MS, () => raw.destroy());
+  raw.once('finish', () => socket.destroySoon?.());
+}

@@ -1,0 +1,106 @@
+import bodyParser from 'body-parser';
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import { PassThrough, type Readable } from 'node:stream';
+import { A2AError } from '../../protocol/errors.js';
+
+/** A body that was read to its end. It has a `fault` if it is not JSON. */
+export interface RequestBody {
+  body?: unknown;
+  fault?: A2AError;
+  /** The bytes after decompression, for guards that check a signature. */
+  rawBody?: Buffer;
+}
+
+/** Gets the body, or the reason why reading it was given up. */
+export type BodyCallback = (refusal: A2AError | undefined, body: RequestBody) => void;
+
+type Source = Readable & { headers: IncomingHttpHeaders; body?: unknown; rawBody?: Buffer };
+
+const JSON_TYPE = /^application\/([\w.-]+\+)?json(-rpc)?\s*(;|$)/i;
+
+/** Reads JSON bodies up to a limit, which holds after decompression. */
+export class BodyReader {
+  private readonly readText;
+
+  constructor(private readonly limit: number) {
+    this.readText = bodyParser.text({
+      limit,
+      type: () => true,
+      verify: (source: Source, _response, bytes) => void (source.rawBody = bytes),
+    });
+  }
+
+  /** Reads a request of Node's. */
+  read(request: IncomingMessage, done: BodyCallback): void {
+    const { headers } = request;
+    if (Number(headers['content-length']) > this.limit) return done(tooLarge(this.limit), {});
+    if (headers['content-length'] && !headers['content-encoding']) return this.parse(request, done);
+    this.readStream(request, headers, done);
+  }
+
+  /**
+   * Reads bytes of unknown length. body-parser drains a request before it reports a failure, so
+   * it gets a stream in between, which can be cut off.
+   */
+  readStream(bytes: Readable, headers: IncomingHttpHeaders, done: BodyCallback): void {
+    const source = Object.assign(new PassThrough(), {
+      headers: {
+        'content-type': headers['content-type'],
+        'content-encoding': headers['content-encoding'],
+        'transfer-encoding': 'chunked',
+      },
+    });
+    let settled = false;
+    const settle: BodyCallback = (refusal, body) => {
+      if (settled) return;
+      settled = true;
+      if (refusal) bytes.unpipe(source);
+      done(refusal, body);
+    };
+    bytes.on('error', (error) => settle(this.refusal(error), {}));
+    this.parse(bytes.pipe(source), settle);
+  }
+
+  private parse(source: Source, done: BodyCallback): void {
+    this.readText(source as IncomingMessage, undefined as unknown as ServerResponse, (error) => {
+      if (error) return done(this.refusal(error as Error), {});
+      const text = typeof source.body === 'string' ? source.body : '';
+      const type = source.headers['content-type'];
+      // Any page can make a browser post the other types, cookies included, with no preflight.
+      const body = text === '' || JSON_TYPE.test(type ?? '') ? parseJson(text) : notJson(type);
+      body.rawBody = source.rawBody;
+      done(undefined, body);
+    });
+  }
+
+  private refusal({ status, message }: Error & { status?: number }): A2AError {
+    if (status === 413) return tooLarge(this.limit);
+    if (status === 415) return unsupported(`The body has an ${message.slice(0, 200)}`);
+    return new A2AError('PARSE_ERROR', `Parse error: the body could not be read (${message})`);
+  }
+}
+
+/** Parses a body's text. `JSON.parse` keeps a `__proto__` key as data. */
+export function parseJson(text: string): RequestBody {
+  if (!/\S/.test(text)) return {};
+  try {
+    return { body: JSON.parse(text) };
+  } catch (error) {
+    return { fault: new A2AError('PARSE_ERROR', `Parse error: ${(error as Error).message}`) };
+  }
+}
+
+/** The refusal of a body past the limit. */
+export function tooLarge(limit: number): A2AError {
+  const message = `The request body is larger than ${limit} bytes (limits.maxBodyBytes)`;
+  return new A2AError('PAYLOAD_TOO_LARGE', message, { metadata: { limit: 'limits.maxBodyBytes' } });
+}
+
+function notJson(type = 'missing'): RequestBody {
+  const cause = `Content-Type must be application/json, but is ${type.slice(0, 200)}`;
+  return { fault: unsupported(cause) };
+}
+
+function unsupported(message: string): A2AError {
+  return new A2AError('CONTENT_TYPE_NOT_SUPPORTED', message, { httpStatus: 415 });
+}

@@ -1,0 +1,38 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { A2AError } from '../../protocol/errors.js';
+
+const ABSOLUTE_FORM = /^https?:\/\/[^/?]*/i;
+const ORIGIN = /^https?:\/\/([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?$/i;
+
+/** Splits a request's URL into its path, with no trailing slash, and its query. */
+export function splitUrl(url: string): [path: string, search: string] {
+  const target = url.startsWith('/') ? url : url.replace(ABSOLUTE_FORM, '');
+  const mark = target.indexOf('?');
+  const path = mark < 0 ? target : target.slice(0, mark);
+  return [path.endsWith('/') ? path.slice(0, -1) : path, mark < 0 ? '' : target.slice(mark + 1)];
+}
+
+/** The rest of `path` below `base`, if it is there. Case is ignored, as Express's router does. */
+export function below(base: string, path: string): string | undefined {
+  if (path.length > base.length && path[base.length] !== '/') return undefined;
+  const inside =
+    path.startsWith(base) || path.slice(0, base.length).toLowerCase() === base.toLowerCase();
+  return inside ? path.slice(base.length) : undefined;
+}
+
+/** The `A2A-Version` header, or else the query parameter of that name. */
+export function requestedVersion(headers: IncomingHttpHeaders, search: string): string | undefined {
+  const header = headers['a2a-version']?.toString();
+  if (header || !search) return header;
+  return new URLSearchParams(search.toLowerCase()).get('a2a-version') ?? undefined;
+}
+
+/** The origin that a caller addressed. It ends up in cards, so it must be no more than an origin. */
+export function requestOrigin(protocol: string | undefined, host: string | undefined): string {
+  const origin = `${protocol}://${host ?? ''}`;
+  if (ORIGIN.test(origin) && URL.canParse(origin)) return origin.toLowerCase();
+  throw new A2AError(
+    'INVALID_REQUEST',
+    'Invalid request: the Host header, or a forwarded header, is malformed',
+  );
+}
