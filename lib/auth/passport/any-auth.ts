@@ -1,0 +1,84 @@
+import { UnauthorizedException, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import type { CallRequest } from '../exchange.js';
+import { MissingCredential, PassportGuard } from './passport-guard.js';
+import { optionErrors, subject, type ReadyAuth } from './ready-auth.js';
+
+/** The options of {@link anyAuth}. */
+export interface AnyAuthOptions {
+  /**
+   * Whether an owner's name means the same party under every scheme. By default it does not, and
+   * owners are `scheme:name`, so a token whose `sub` is `billing` cannot reach a key's tasks.
+   */
+  sharedOwners?: boolean;
+}
+
+const wrong = optionErrors('anyAuth');
+
+/**
+ * Admits a caller whom any one of `methods` admits, each an `apiKeyAuth()` or a `jwtAuth()`.
+ * The user gains `authScheme`, the name of the scheme that identified it.
+ */
+export function anyAuth(methods: readonly ReadyAuth[], options: AnyAuthOptions = {}): ReadyAuth {
+  if (!Array.isArray(methods) || methods.length === 0) {
+    throw wrong('methods', 'must be a list: anyAuth([apiKeyAuth(...), jwtAuth(...)]).');
+  }
+  const guards = new Map<string, PassportGuard>();
+  const owners = new Map<unknown, ReadyAuth['owner']>();
+  methods.forEach((method: ReadyAuth, index) => {
+    const [name = ''] = Object.keys(method.schemes);
+    const [guard, ...others] = method.guards;
+    const altered = others.length > 0 || 'scopes' in method || 'serializeUser' in method;
+    if (!(guard instanceof PassportGuard) || altered) {
+      throw wrong(
+        `methods[${index}]`,
+        'must be what apiKeyAuth() or jwtAuth() returned. Add guards, `scopes` and ' +
+          '`serializeUser` to the result: { ...anyAuth([...]), scopes }.',
+      );
+    }
+    if (guards.has(name) || name.includes(':')) {
+      throw wrong(
+        `methods[${index}]`,
+        `needs a \`name\` of its own, with no colon, not "${name}".`,
+      );
+    }
+    guards.set(name, guard);
+    owners.set(name, method.owner);
+  });
+
+  return {
+    schemes: Object.fromEntries(methods.flatMap((each: ReadyAuth) => Object.entries(each.schemes))),
+    guards: [new AnyGuard(guards)],
+    owner(user) {
+      const scheme = (user as { authScheme?: string } | undefined)?.authScheme;
+      // A user that no scheme identified is one that app code vouches for.
+      const owner = (owners.get(scheme) ?? subject)(user);
+      const named = typeof owner === 'number' || (typeof owner === 'string' && owner !== '');
+      if (!named) return undefined;
+      return options.sharedOwners || !owners.has(scheme) ? owner : `${scheme}:${owner}`;
+    },
+  };
+}
+
+class AnyGuard implements CanActivate {
+  constructor(private readonly guards: ReadonlyMap<string, PassportGuard>) {}
+
+  async canActivate(context: ExecutionContext): Promise<boolean> {
+    const request = context.switchToHttp().getRequest<CallRequest>();
+    const refusals: Error[] = [];
+    for (const [authScheme, guard] of this.guards) {
+      try {
+        await guard.canActivate(context);
+        Object.assign(request.user as object, { authScheme });
+        return true;
+      } catch (error) {
+        refusals.push(error as Error);
+      }
+    }
+    // An outage comes first, as the credential may be good; then the fault in what was sent.
+    throw (
+      refusals.find((error) => !(error instanceof UnauthorizedException)) ??
+      refusals.find((error) => !(error instanceof MissingCredential)) ??
+      new MissingCredential(`A credential is required: ${[...this.guards.keys()].join(' or ')}`)
+    );
+  }
+}
