@@ -1,0 +1,64 @@
+// The runner's channel to a measured process. It is idle while a round runs.
+import { writeFileSync } from 'node:fs';
+import { Session } from 'node:inspector/promises';
+
+export type StoreConfig =
+  | { kind: 'memory' }
+  | { kind: 'sqlite' | 'postgres' | 'redis'; /** A path or a URL. */ location: string };
+
+/** How a process is set up. Whatever is left out stays at its default. */
+export interface Config {
+  platform?: 'express' | 'fastify';
+  store?: StoreConfig;
+  grpc?: boolean;
+  /** The SDK's handler, and whether its 0.3 layer is on. Ours always serves all of them. */
+  binding?: 'JSONRPC' | 'HTTP+JSON';
+  legacy?: boolean;
+  /** One fixed owner, since anonymous callers cannot list; or real tokens. */
+  auth?: 'owner' | { jwtSecret: string };
+  extraSkills?: number;
+  push?: boolean;
+  queue?: { url: string; concurrency: number };
+  /** Loads the build that has the telemetry taken out. */
+  withoutTelemetry?: boolean;
+  /** For a client: the agent to call, and whose client to use. */
+  origin?: string;
+  client?: 'ours' | 'sdk';
+}
+
+export const config: Config = JSON.parse(process.argv[2]);
+
+let profiler: Session;
+
+const COMMANDS = {
+  cpuUs() {
+    const { user, system } = process.cpuUsage();
+    return user + system;
+  },
+  memory() {
+    // The second collection frees what the first one's finalisers let go.
+    globalThis.gc();
+    globalThis.gc();
+    const { heapUsed, external, rss } = process.memoryUsage();
+    return { live: heapUsed + external, rss };
+  },
+  async startProfile() {
+    profiler = new Session();
+    profiler.connect();
+    await profiler.post('Profiler.enable');
+    await profiler.post('Profiler.start');
+  },
+  async stopProfile(path: string) {
+    writeFileSync(path, JSON.stringify((await profiler.post('Profiler.stop')).profile));
+  },
+};
+
+/** Tells the runner that this process is up, and answers its commands from then on. */
+export function ready(facts: object, ownCommands: object = {}): void {
+  const commands = { ...COMMANDS, ...ownCommands };
+  process.on('message', async ({ command, argument }) => {
+    process.send({ result: await commands[command](argument) });
+  });
+  process.on('disconnect', () => process.exit());
+  process.send({ result: facts });
+}

@@ -1,0 +1,75 @@
+// The agent on a2a-nest. Optional entries are loaded only where a row asks for them.
+import { A2AModule, TaskStore } from 'a2a-nest';
+import { release } from './behaviour.js';
+import { config, ready } from './control.js';
+import { listen } from './nest-app.js';
+import { BenchSkills, extraSkill } from './our-skills.js';
+
+async function createStore({ store } = config) {
+  switch (store?.kind) {
+    case 'sqlite': {
+      const { SqliteTaskStore } = await import('a2a-nest/sqlite');
+      return new SqliteTaskStore({ path: store.location });
+    }
+    case 'postgres': {
+      const { PostgresTaskStore } = await import('a2a-nest/postgres');
+      const { Pool } = await import('pg');
+      return new PostgresTaskStore(new Pool({ connectionString: store.location }));
+    }
+    case 'redis': {
+      const { RedisTaskStore } = await import('a2a-nest/redis');
+      const { Redis } = await import('ioredis');
+      return new RedisTaskStore(new Redis(store.location));
+    }
+  }
+}
+
+async function createAuth({ auth } = config) {
+  if (!auth) return 'none';
+  if (auth !== 'owner') {
+    const { jwtAuth } = await import('a2a-nest/passport');
+    return jwtAuth({ secret: auth.jwtSecret, issuer: 'bench', audience: 'bench' });
+  }
+  const canActivate = (context) => {
+    context.switchToHttp().getRequest().user = { sub: 'bench' };
+    return true;
+  };
+  return { guards: [{ canActivate }], schemes: { bearer: { type: 'http', scheme: 'bearer' } } };
+}
+
+async function createGrpc() {
+  const { GrpcTransport } = await import('a2a-nest/grpc');
+  return new GrpcTransport({ host: '127.0.0.1', port: 0 });
+}
+
+async function createQueue({ url, concurrency } = config.queue) {
+  const { BullMqTurnQueue } = await import('a2a-nest/bullmq');
+  const { hostname, port } = new URL(url);
+  return new BullMqTurnQueue({ connection: { host: hostname, port: Number(port) }, concurrency });
+}
+
+const grpc = config.grpc ? await createGrpc() : undefined;
+const { app, port, bootMs } = await listen({
+  imports: [
+    A2AModule.forRoot({
+      card: { name: 'Bench', description: 'Is measured', version: '1.0.0' },
+      auth: await createAuth(),
+      store: await createStore(),
+      grpc,
+      ...(config.push && { push: { allowHosts: ['127.0.0.1'] } }),
+      ...(config.queue && { queue: await createQueue() }),
+    }),
+  ],
+  providers: [
+    BenchSkills,
+    ...Array.from({ length: config.extraSkills ?? 0 }, (_, index) => extraSkill(index)),
+  ],
+});
+
+/** No request can turn the exact `totalSize` off, so the list rows ask the store to. */
+function countTasks(count: boolean) {
+  const store = app.get(TaskStore);
+  store.list = (query) => Object.getPrototypeOf(store).list.call(store, { ...query, count });
+}
+
+ready({ port, grpcPort: grpc?.port, bootMs }, { release, countTasks });
