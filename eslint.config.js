@@ -27,8 +27,8 @@ const anyOf = (names) => `(${names.join('|')})`;
 const ownName = { regex: '^a2a-nest(/|$)', message: 'Inside lib/, import by relative path.' };
 
 const pure = {
-  regex: '^(?!\\.|node:(buffer|crypto|querystring|util)$)',
-  message: 'lib/protocol imports no framework and does no I/O.',
+  regex: '^(?!\\.|node:(buffer|crypto|querystring|util)$|class-)',
+  message: 'lib/protocol imports no Nest and does no I/O.',
 };
 
 const outOfMainEntry = [
