@@ -9,11 +9,15 @@ export class DueTasks {
 
   update(task: TaskFacts): void {
     if (task.dueAt === null) {
-      this.tasks.delete(task);
+      this.remove(task);
     } else {
       this.tasks.add(task);
       this.notBefore = Math.min(this.notBefore, task.dueAt);
     }
+  }
+
+  remove(task: TaskFacts): void {
+    this.tasks.delete(task);
   }
 
   overdue(now: number, limit: number): LogCursor[] {

@@ -68,11 +68,12 @@ export class TaskCatalog<Log> {
     if (!isLive(task)) this.link(task);
   }
 
-  /** Forgets a task that is not live, with its claim and any index that it leaves empty. */
+  /** Forgets a task, with its claim and any index that it leaves empty. */
   remove(task: TaskEntry<Log>): void {
-    const { scopes } = this.agents.get(task.agent)!;
+    const { scopes, due } = this.agents.get(task.agent)!;
     const scope = scopes.get(task.scope);
-    this.unlink(task);
+    if (isLive(task)) due.remove(task);
+    else this.unlink(task);
     if (scope instanceof ScopeIndex) {
       this.indexBytes -= scope.bytes;
       scope.remove(task);
