@@ -1,0 +1,1 @@
+export { RedisTaskStore, type RedisTaskStoreOptions } from '../stores/redis/redis-task-store.js';
