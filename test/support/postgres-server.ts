@@ -136,7 +136,8 @@ export async function queryOnce(url: string, text: string, values?: unknown[]) {
   }
 }
 
-function program(name: string): string {
+/** The path of one of the server's programs. */
+export function program(name: string): string {
   if (!postgresProgram.path) throw new Error(`No postgres. To get it: ${postgresProgram.install}`);
   return join(dirname(realpathSync(postgresProgram.path)), name);
 }

@@ -3,6 +3,7 @@ import { sql } from 'kysely';
 import type { TaskQuery } from '../task-store.js';
 import { scopeName } from './commit-rows.js';
 import type { SqlDialect } from './sql-dialect.js';
+import { NOT_ARTIFACTS } from './tables.js';
 import { isKept, logOf } from './task-statements.js';
 
 /** How many rows one statement deletes, so that it holds no lock for long. */
@@ -20,7 +21,7 @@ export function listQueries(dialect: SqlDialect, query: TaskQuery, ttlMs: number
   if (updatedSince !== undefined) matching = matching.where('updated_at', '>=', updatedSince);
   if (ttlMs !== Infinity) matching = matching.where(isKept(dialect, ttlMs));
 
-  const wanted = query.artifacts ? sql.lit(true) : sql<SqlBool>`kind <> 'artifacts'`;
+  const wanted = query.artifacts ? sql.lit(true) : NOT_ARTIFACTS;
   let page = matching
     .select(['id', 'updated_at', logOf(dialect, wanted).as('log')])
     .orderBy('updated_at', 'desc')

@@ -1,4 +1,4 @@
-import type { ColumnDefinitionBuilder, Compilable, Generated } from 'kysely';
+import type { ColumnDefinitionBuilder, Compilable, Generated, SqlBool } from 'kysely';
 import { sql } from 'kysely';
 import type { SqlDialect } from './sql-dialect.js';
 
@@ -36,6 +36,9 @@ export interface Tables {
   a2a_scopes: { name: string; unfinished: number };
 }
 
+/** The commits that every listing needs. */
+export const NOT_ARTIFACTS = sql<SqlBool>`kind <> 'artifacts'`;
+
 /** The statements that make the tables and indexes of format 1. */
 export function createTables({ db, keyType, serial }: SqlDialect): Compilable[] {
   const required = (column: ColumnDefinitionBuilder) => column.notNull();
@@ -71,6 +74,12 @@ export function createTables({ db, keyType, serial }: SqlDialect): Compilable[] 
       .addColumn('kind', 'text', required)
       .addColumn('data', 'text', required)
       .addPrimaryKeyConstraint('a2a_log_pkey', ['task', 'version']),
+    // A streamed task has thousands of commits, of which a listing needs a few.
+    db.schema
+      .createIndex('a2a_log_without_artifacts')
+      .on('a2a_log')
+      .columns(['task', 'version'])
+      .where(NOT_ARTIFACTS),
     db.schema
       .createTable('a2a_claims')
       .addColumn('name', keyType, primary)

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Logger } from '@nestjs/common';
 import type { Client, ClientConfig, Pool } from 'pg';
 import type { Watchers } from '../../watchers.js';
 import { keyOf } from '../commit-rows.js';
@@ -25,6 +26,7 @@ export class Notifications {
   private connecting?: Promise<void>;
   private sending?: Promise<void>;
   private usedAt = 0;
+  private warned = false;
   private readonly timer = setInterval(() => this.check(), CHECK_EVERY_MS).unref();
 
   static async start(pool: Pool, watchers: Watchers): Promise<Notifications> {
@@ -74,9 +76,13 @@ export class Notifications {
     try {
       await client.connect();
       await client.query(`listen ${CHANNEL}`);
-    } catch {
+    } catch (error) {
+      const warning = `Cannot LISTEN, so other replicas' events arrive late: ${String(error)}`;
+      if (!this.warned) new Logger('PostgresTaskStore').warn(warning);
+      this.warned = true;
       return void this.drop(client);
     }
+    this.warned = false;
     this.client = client;
     this.usedAt = performance.now();
     this.watchers.notifyAll();

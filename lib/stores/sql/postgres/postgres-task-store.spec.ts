@@ -1,3 +1,5 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { Logger } from '@nestjs/common';
 import { PostgresTaskStore } from 'a2a-nest/postgres';
 import pg from 'pg';
 import {
@@ -17,6 +19,8 @@ import {
   until,
 } from '../../../testing/store-contract/store-driver.js';
 import { StoreFormatError } from '../../task-store.js';
+
+Logger.overrideLogger(false);
 
 describeWithPostgres('PostgresTaskStore', () => {
   let server: PostgresServer;
@@ -126,6 +130,22 @@ describeWithPostgres('PostgresTaskStore', () => {
     expect(await driver.log(key)).toHaveLength(version);
   });
 
+  it('listens with the password of its pool', async () => {
+    const [{ hba_file: rules }] = await queryOnce(sharedUrl, 'show hba_file');
+    await queryOnce(sharedUrl, "create role guarded login superuser password 'secret'");
+    writeFileSync(rules, `host all guarded all scram-sha-256\n${readFileSync(rules)}`);
+    await server.restart();
+    const database = new URL(sharedUrl).pathname.slice(1);
+    const { host, port } = server;
+    pools.push(new pg.Pool({ host, port, database, user: 'guarded', password: 'secret' }));
+    const listening = await open(pools.at(-1));
+    const driver = drive(await open());
+    const key = driver.key();
+    const heard = new Promise((resolve) => listening.watch(key, resolve));
+    await driver.create({}, key);
+    expect(await heard).toBe(1);
+  });
+
   it('announces a batch that is too large for one notification', async () => {
     const driver = drive(await open(), await open());
     const unheard = new Set(times(500, () => driver.key({ scope: 's'.repeat(200) })));
@@ -189,6 +209,9 @@ describeWithPostgres('PostgresTaskStore', () => {
       return keys[0]!;
     };
     await send(3_000, 0);
+    const streamed = await driver.create({ head: head(TaskState.Working, T0 + 4_000) });
+    for (let after = 1; after < 200; after++)
+      await driver.put(streamed, after, { kind: 'artifacts' });
 
     const before = await rowsRead();
     await driver.log(await send(10, 3_000));
@@ -202,7 +225,7 @@ describeWithPostgres('PostgresTaskStore', () => {
       { context: 'other', state: TaskState.Completed },
       { updatedSince: T0 + 3_005 },
     ]) {
-      await driver.list({ ...filter, limit: 10, count: false });
+      await driver.list({ ...filter, limit: 10, count: false, artifacts: false });
     }
     const read = (await rowsRead()) - before;
     expect(read).toBeGreaterThan(0);

@@ -8,6 +8,8 @@ import { TaskState } from '../../../protocol/task-state.js';
 import { describeTaskStore } from '../../../testing/store-contract.js';
 import { head, StoreDriver, until } from '../../../testing/store-contract/store-driver.js';
 import { StoreFormatError } from '../../task-store.js';
+import { listQueries } from '../search-queries.js';
+import { SQLITE, sqliteMigration } from './sqlite-dialect.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'a2a-sqlite-'));
 const newPath = () => join(folder, `${randomUUID()}.db`);
@@ -80,6 +82,25 @@ describe('SqliteTaskStore', () => {
       return String(counts.get()) === '1,1,0,0';
     });
     expect(await lasting.log(kept)).toEqual(['1']);
+  });
+
+  it.each([
+    [{}, 'a2a_tasks_by_time (scope=?)'],
+    [
+      { before: { updatedAt: 1, id: 'a' } },
+      'a2a_tasks_by_time (scope=? AND (updated_at,id)<(?,?))',
+    ],
+    [{ state: TaskState.Failed }, 'a2a_tasks_by_state (scope=? AND state=?)'],
+    [{ context: 'c', state: TaskState.Failed }, 'a2a_tasks_by_context (scope=? AND context=?)'],
+  ])('lists %j from an index, without sorting tasks or reading chunks', (filter, search) => {
+    const file = inspect(':memory:').exec(sqliteMigration());
+    const query = { agent: 'a', scope: 's', limit: 10, artifacts: false, count: false, ...filter };
+    const { sql, parameters } = listQueries(SQLITE, query, 1000)[0]!.compile();
+    const steps = file.prepare(`explain query plan ${sql}`).all(parameters);
+    const plan = steps.map((step) => step['detail']).join('\n');
+    expect(plan).toContain(search);
+    expect(plan).toContain('a2a_log_without_artifacts');
+    expect(plan).not.toMatch(/SCAN|FOR ORDER BY/);
   });
 
   it('names the path that it cannot open', async () => {
