@@ -2,13 +2,21 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { invalidParams } from '../../protocol/errors.js';
 import type { HostRequest } from './node-exchange.js';
 import { Platform } from './platform.js';
+import { splitUrl } from './request-target.js';
 
 type Request = IncomingMessage & HostRequest & { _body?: boolean };
 type Next = (error?: unknown) => void;
 
+interface Layer {
+  readonly route?: { readonly path: unknown };
+  /** Whether it is middleware for every path. */
+  readonly slash: boolean;
+  match(path: string): boolean;
+}
+
 /** What is used of an Express app. */
 export interface ExpressApp {
-  readonly router: { readonly stack: { route?: { path: unknown } }[] };
+  readonly router: { readonly stack: Layer[] };
   use(handler: (...args: never[]) => void): unknown;
 }
 
@@ -16,6 +24,7 @@ const TENANT = ':a2aTenant';
 
 /** The agents of an app on Express. Made before `main.ts` or Nest can add a body parser. */
 export class ExpressPlatform extends Platform {
+  private readonly refusals = new WeakMap<Request, () => void>();
   private finished = false;
 
   constructor(private readonly app: ExpressApp) {
@@ -30,13 +39,17 @@ export class ExpressPlatform extends Platform {
       .replace(/\{(\w+)\}/g, ':$1');
   }
 
-  override finish(): void {
+  protected beforeRoutes(): void {
+    this.app.use(this.refuseBody);
+  }
+
+  override afterRoutes(): void {
     if (this.finished) return;
     this.finished = true;
     // Express takes the first route that fits, and any segment fits a tenant. The routes of the
     // host and of other agents go first, as they do on Fastify.
     const { stack } = this.app.router;
-    const isTenants = ({ route }: (typeof stack)[number]) => String(route?.path).includes(TENANT);
+    const isTenants = ({ route }: Layer) => String(route?.path).includes(TENANT);
     stack.sort((a, b) => Number(isTenants(a)) - Number(isTenants(b)));
     this.app.use(this.answerUnknown);
     this.app.use(this.answerError);
@@ -49,8 +62,22 @@ export class ExpressPlatform extends Platform {
     if (!endpoint || endpoint.find(request).kind === 'unknown') return next();
     // body-parser 1 skips a request by this flag; version 2 sees that it has ended.
     request._body = true;
-    endpoint.edge.bodies.read(request, endpoint.onBody(request, response, next));
+    endpoint.edge.bodies.read(request, (refusal, body) => {
+      if (refusal) {
+        this.refusals.set(request, () => endpoint.refuseBody(refusal, request, response));
+        // Without these headers, the host's parser sees no body to read.
+        delete request.headers['content-length'];
+        delete request.headers['transfer-encoding'];
+      } else {
+        endpoint.keepBody(request, body);
+      }
+      next();
+    });
   };
+
+  /** Comes after the host's CORS and logging, so that they apply to a refusal too. */
+  private readonly refuseBody = (request: Request, _response: ServerResponse, next: Next): void =>
+    (this.refusals.get(request) ?? next)();
 
   private readonly answerUnknown = (request: Request, response: ServerResponse, next: Next) => {
     const endpoint = this.ownerOf(request.url);
@@ -66,7 +93,14 @@ export class ExpressPlatform extends Platform {
     next: Next,
   ): void => {
     const endpoint = this.endpointAt(request.url);
-    if (!endpoint || endpoint.find(request).kind === 'unknown') return next(error);
+    if (!endpoint) return next(error);
+    if (endpoint.find(request).kind === 'unknown') {
+      // The host's parser has failed on the body, but the wrong address is what the caller must know.
+      const [path] = splitUrl(request.url);
+      const unparsed = error instanceof Error && 'type' in error && 'expose' in error;
+      const lost = unparsed && !this.app.router.stack.some((at) => !at.slash && at.match(path));
+      return lost ? this.answerUnknown(request, response, () => next(error)) : next(error);
+    }
     const undecodable = error instanceof URIError && 'status' in error;
     const thrown = undecodable ? invalidParams('path', 'is not validly percent-encoded') : error;
     endpoint.refuse(thrown, request, response);

@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream';
 import type { NestEndpoint } from './nest-endpoint.js';
 import type { FastifyReply, HostRequest } from './node-exchange.js';
 import { Platform } from './platform.js';
+import type { BodyCallback } from './request-body.js';
 
 type Request = HostRequest & { readonly raw: IncomingMessage; readonly is404: boolean };
 type Done = (error?: unknown, value?: unknown) => void;
@@ -36,8 +37,6 @@ const SENT_TYPE = Symbol('content-type');
 
 /** The agents of an app on Fastify. Their hooks are on their own routes only. */
 export class FastifyPlatform extends Platform {
-  private installed = false;
-
   constructor(private readonly app: FastifyApp) {
     super();
   }
@@ -50,10 +49,11 @@ export class FastifyPlatform extends Platform {
   override prepare(handler: object, endpoint: NestEndpoint): void {
     const config = Reflect.getMetadata(ROUTE_CONFIG, handler) as object | undefined;
     Reflect.defineMetadata(ROUTE_CONFIG, { ...config, a2a: () => endpoint }, handler);
-    if (this.installed) return;
-    this.installed = true;
+  }
+
+  protected beforeRoutes(): void {
     this.app.addHook('onRoute', (route: RouteOptions) => this.equip(route));
-    this.app.addContentTypeParser(ALREADY_READ, keepBody);
+    this.app.addContentTypeParser(ALREADY_READ, passBody);
     this.app.addHook('onRequest', (request: Request, reply: FastifyReply, done: Done) => {
       const owner = request.is404 ? this.ownerOf(request.url) : undefined;
       if (owner?.find(request).kind === 'unknown') owner.serve(request, reply).catch(done);
@@ -82,11 +82,13 @@ function bodyHook(endpoint: NestEndpoint) {
   const { bodies } = endpoint.edge;
   return (request: Request, reply: FastifyReply, payload: Readable, done: Done): void => {
     const { raw } = request;
-    const read = endpoint.onBody(request, reply, () => {
+    const read: BodyCallback = (refusal, body) => {
+      if (refusal) return endpoint.refuseBody(refusal, request, reply);
+      endpoint.keepBody(request, body);
       (raw as Marked)[SENT_TYPE] = raw.headers['content-type'];
       raw.headers['content-type'] = ALREADY_READ;
       done();
-    });
+    };
     if (payload === raw) bodies.read(raw, read);
     // A plugin of the host has put a stream in between, which is how Fastify decompresses.
     else bodies.readStream(payload, { 'content-type': raw.headers['content-type'] }, read);
@@ -95,7 +97,7 @@ function bodyHook(endpoint: NestEndpoint) {
 
 type Marked = IncomingMessage & { [SENT_TYPE]?: string };
 
-function keepBody({ raw, body }: Request, _payload: Readable, done: Done): void {
+function passBody({ raw, body }: Request, _payload: Readable, done: Done): void {
   if (!(SENT_TYPE in raw)) {
     return done(Object.assign(new Error('Unsupported Media Type'), { statusCode: 415 }));
   }

@@ -66,7 +66,7 @@ export class HttpMount implements OnModuleInit {
   }
 
   onModuleInit(): void {
-    this.platform?.finish?.();
+    this.platform?.afterRoutes?.();
   }
 
   private route(

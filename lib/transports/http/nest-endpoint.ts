@@ -8,7 +8,7 @@ import {
   type HostResponse,
   NodeExchange,
 } from './node-exchange.js';
-import type { BodyCallback } from './request-body.js';
+import type { RequestBody } from './request-body.js';
 import type { Destination } from './route-table.js';
 
 /** Bodies that are not JSON. They are read before the guards run, and refused after them. */
@@ -34,19 +34,17 @@ export class NestEndpoint implements ExchangeContext, OnModuleDestroy {
     return this.edge.routes.find(method, url, headers);
   }
 
-  /** Puts a body on its request and goes on, or else refuses the request there and then. */
-  onBody(request: HostRequest, response: HostResponse, next: () => void): BodyCallback {
-    return (refusal, { body, fault, rawBody }) => {
-      if (refusal) {
-        const to = this.find(request);
-        const reply = this.edge.refuse(to, refusal, request.headers);
-        return this.exchange(to, request, response).sendEarly(reply);
-      }
-      request.body = body;
-      request.rawBody = rawBody;
-      if (fault) faults.set(request, fault);
-      next();
-    };
+  /** Puts a body where guards look for it. */
+  keepBody(request: HostRequest, { body, fault, rawBody }: RequestBody): void {
+    request.body = body;
+    request.rawBody = rawBody;
+    if (fault) faults.set(request, fault);
+  }
+
+  /** Refuses a request whose body could not be read to its end. */
+  refuseBody(refusal: A2AError, request: HostRequest, response: HostResponse): void {
+    const to = this.find(request);
+    this.exchange(to, request, response).sendEarly(this.edge.refuse(to, refusal, request.headers));
   }
 
   async serve(request: HostRequest, response: HostResponse): Promise<void> {

@@ -103,13 +103,12 @@ export class NodeExchange implements Exchange {
 
   private writeHead(status: number, own: OutgoingHttpHeaders): void {
     const { raw, response } = this;
+    if (own.vary) mergeWithHost(own, response.getHeaders());
     let headers = own;
     if ('hijack' in response) {
       response.hijack();
       headers = Object.assign(response.getHeaders(), own);
     }
-    const hostVary = own.vary && response.getHeaders().vary;
-    if (hostVary) headers.vary = [hostVary, own.vary].flat().join(', ');
     if (this.context.closing) raw.shouldKeepAlive = false;
     raw.writeHead(status, headers);
   }
@@ -142,4 +141,10 @@ function dropAfterReply({ socket, httpVersionMajor }: IncomingMessage, raw: Serv
   if (httpVersionMajor !== 1) return;
   raw.setTimeout(GRACE_MS, () => raw.destroy());
   raw.once('finish', () => socket.destroySoon?.());
+}
+
+/** A public document adds to the host's CORS, which may allow an origin its credentials. */
+function mergeWithHost(own: OutgoingHttpHeaders, host: OutgoingHttpHeaders): void {
+  if (host.vary) own.vary = [host.vary, own.vary].flat().join(', ');
+  if (host['access-control-allow-origin']) delete own['access-control-allow-origin'];
 }

@@ -11,10 +11,14 @@ export abstract class Platform {
   /** Called for each of an agent's handlers, before Nest maps its routes. */
   prepare?(handler: object, endpoint: NestEndpoint): void;
 
-  /** Called once Nest has mapped every route. */
-  finish?(): void;
+  /** Called once, after the host's own set-up and before Nest maps the routes. */
+  protected abstract beforeRoutes(): void;
+
+  /** Called for each agent, once Nest has mapped every route. */
+  afterRoutes?(): void;
 
   add(endpoint: NestEndpoint): void {
+    if (this.endpoints.length === 0) this.beforeRoutes();
     this.endpoints.push(endpoint);
     this.endpoints.sort((a, b) => b.gateway.basePath.length - a.gateway.basePath.length);
   }
