@@ -167,6 +167,12 @@ local function write(commit, data, scope, task, log, version)
     if task.due then call('ZADD', due, now + commit.dueInMs, member) else call('ZREM', due, member) end
   end
 
+  if commit.state and FINAL[task.state] and version < 100 then
+    -- Redis reserves 4 kB for a stream, several times what most tasks need. A copy fits exactly.
+    call('COPY', log, commit.shard .. 'copy', 'REPLACE')
+    call('RENAME', commit.shard .. 'copy', log)
+  end
+
   local kept = ttl == 0 or task.due or not FINAL[task.state]
   if not kept then
     call('PEXPIREAT', log, now + ttl)
