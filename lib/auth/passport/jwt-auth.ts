@@ -24,7 +24,7 @@ export interface JwtAuthOptions extends JwtKeyOptions, SchemeOptions {
   /** How far the issuer's clock may be from this one, up to 300. By default 5. */
   clockToleranceSeconds?: number;
   /** Whose tasks a token reaches. By default its `sub`. */
-  owner?(claims: JwtClaims): string | number | null | undefined;
+  owner?(this: void, claims: JwtClaims): string | number | null | undefined;
   /** For the card, in place of plain bearer: an `oauth2` or `openIdConnect` scheme. */
   scheme?: SecurityScheme;
 }

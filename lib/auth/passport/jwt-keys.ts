@@ -44,7 +44,7 @@ export function jwtKeys({ secret, publicKey, jwksUri, algorithms }: JwtKeyOption
   if (algorithms === undefined) return keys;
 
   const fit = keys.algorithms;
-  const chosen: JwtAlgorithm[] = Array.isArray(algorithms) ? [...algorithms] : [];
+  const chosen = [algorithms].flat();
   if (chosen.length === 0 || !chosen.every((algorithm) => fit.includes(algorithm))) {
     throw wrong(
       'algorithms',

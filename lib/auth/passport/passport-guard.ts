@@ -5,6 +5,8 @@ import type { CallRequest } from '../exchange.js';
 
 const STRATEGY = 'strategy';
 
+type Middleware = (request: CallRequest, response: unknown, next: (error: Error) => void) => void;
+
 /** A 401 for a call that brought no credential of this kind, as opposed to a bad one. */
 export class MissingCredential extends UnauthorizedException {}
 
@@ -34,11 +36,8 @@ export class PassportGuard implements CanActivate {
         request.user = user;
         resolve(true);
       };
-      this.passport.authenticate(STRATEGY, { session: false }, done)(
-        request,
-        http.getResponse(),
-        reject,
-      );
+      const run = this.passport.authenticate(STRATEGY, { session: false }, done) as Middleware;
+      run(request, http.getResponse(), reject);
     });
   }
 }
