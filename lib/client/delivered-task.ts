@@ -1,0 +1,123 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isAtRest, TaskState } from '../protocol/task-state.js';
+import {
+  type Artifact,
+  type Part,
+  Role,
+  type StreamResponse,
+  type Task,
+  type TaskArtifactUpdateEvent,
+  type TaskStatus,
+} from '../protocol/types.js';
+
+interface DeliveredArtifact {
+  parts: Part[];
+  /** It came in chunks, and the last one has not come. */
+  open: boolean;
+}
+
+/** What a reader has been given of one task, and so what a snapshot holds that is news to it. */
+export class DeliveredTask {
+  taskId: string | undefined;
+  status: TaskStatus | undefined;
+  private readonly artifacts = new Map<string, DeliveredArtifact>();
+  private readonly messageIds = new Set<string>();
+
+  /** Notes an event as delivered. */
+  record({ task, statusUpdate, artifactUpdate }: StreamResponse): void {
+    this.taskId ??= task?.id ?? (statusUpdate ?? artifactUpdate)?.taskId;
+    if (artifactUpdate) return this.recordChunk(artifactUpdate);
+    if (task?.artifacts) this.recordArtifacts(task.artifacts);
+    for (const { messageId } of task?.history ?? []) this.messageIds.add(messageId);
+    this.status = (task ?? statusUpdate)?.status ?? this.status;
+    if (this.status?.message) this.messageIds.add(this.status.message.messageId);
+  }
+
+  /** Notes whole artifacts as delivered. */
+  recordArtifacts(artifacts: readonly Artifact[]): void {
+    for (const artifact of artifacts) this.recordChunk({ artifact });
+  }
+
+  /** The updates that bring the reader level with a snapshot. They count as delivered. */
+  catchUp(task: Task): StreamResponse[] {
+    const ids = { taskId: task.id, contextId: task.contextId };
+    const events: StreamResponse[] = [];
+    for (const message of this.missedMessages(task)) {
+      events.push({ statusUpdate: { ...ids, status: { state: TaskState.Working, message } } });
+    }
+    for (const artifact of task.artifacts ?? []) {
+      const chunk = this.missedChunk(artifact, task.status.state === TaskState.Completed);
+      if (chunk) events.push({ artifactUpdate: { ...ids, ...chunk } });
+    }
+    if (this.isNews(task.status)) events.push({ statusUpdate: { ...ids, status: task.status } });
+    for (const event of events) this.record(event);
+    return events;
+  }
+
+  private recordChunk({
+    artifact,
+    append,
+    lastChunk,
+  }: Omit<TaskArtifactUpdateEvent, 'taskId' | 'contextId'>): void {
+    const parts = (append && this.artifacts.get(artifact.artifactId)?.parts) || [];
+    for (const part of artifact.parts) parts.push(part);
+    this.artifacts.set(artifact.artifactId, { parts, open: !!append && !lastChunk });
+  }
+
+  /** Progress messages of this turn, which agents keep in the history. */
+  private missedMessages({ history = [], status }: Task) {
+    const known = history.findLastIndex(
+      ({ role, messageId }) => role === Role.User || this.messageIds.has(messageId),
+    );
+    return history.slice(known + 1).filter((one) => one.messageId !== status.message?.messageId);
+  }
+
+  private missedChunk(artifact: Artifact, lastChunk: boolean) {
+    const delivered = this.artifacts.get(artifact.artifactId);
+    const rest = delivered && remainder(delivered.parts, artifact.parts);
+    const end = lastChunk && { lastChunk };
+    if (!rest) return { artifact, ...end };
+    if (rest.length === 0 && !(lastChunk && delivered.open)) return undefined;
+    const parts = rest.length > 0 ? rest : [{ text: '' }];
+    return { artifact: { ...artifact, parts }, append: true, ...end };
+  }
+
+  /** Some agents stamp a status as they store it, so its time tells nothing. */
+  private isNews({ state, message }: TaskStatus): boolean {
+    if (message && !this.messageIds.has(message.messageId)) return true;
+    // A store may lag behind the stream: a task never goes back to `submitted`.
+    return state !== this.status?.state && (isAtRest(state) || state === TaskState.Working);
+  }
+}
+
+/**
+ * What `stored` holds beyond `delivered`, or `undefined` if it is something else altogether.
+ * Text is compared whatever its division into parts, as agents may join the chunks that they store.
+ * A store that lags behind the stream holds nothing new.
+ */
+function remainder(delivered: readonly Part[], stored: readonly Part[]): Part[] | undefined {
+  let index = 0;
+  let offset = 0;
+  for (const part of delivered) {
+    for (let done = 0; part.text === undefined || done < part.text.length;) {
+      const other = stored[index];
+      if (!other) return [];
+      if (offset === other.text?.length) {
+        index++;
+        offset = 0;
+      } else if (part.text === undefined) {
+        if (!isDeepStrictEqual(part, other)) return undefined;
+        index++;
+        break;
+      } else {
+        const shared = other.text?.slice(offset, offset + part.text.length - done);
+        if (!shared || !part.text.startsWith(shared, done)) return undefined;
+        done += shared.length;
+        offset += shared.length;
+      }
+    }
+  }
+  const rest = stored.slice(index);
+  if (rest[0]?.text) rest[0] = { ...rest[0], text: rest[0].text.slice(offset) };
+  return rest.filter(({ text }) => text !== '');
+}
