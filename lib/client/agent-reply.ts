@@ -1,6 +1,6 @@
 import { textOf } from '../protocol/parts.js';
 import { TaskState } from '../protocol/task-state.js';
-import type { SendMessageResponse } from '../protocol/types.js';
+import type { Part, SendMessageResponse } from '../protocol/types.js';
 
 /** The answer to a send: a task or a direct message, and what it says. */
 export interface AgentReply extends SendMessageResponse {
@@ -13,21 +13,28 @@ export interface AgentReply extends SendMessageResponse {
 }
 
 /** Reads an answer. */
-export function toReply(response: SendMessageResponse): AgentReply {
-  const { task, message } = response;
+export function toReply({ task, message }: SendMessageResponse): AgentReply {
   const state = task?.status.state ?? TaskState.Completed;
   const said = message ?? task?.status.message;
-  const output = state === TaskState.Completed || !said ? task?.artifacts : undefined;
-  const sources = output?.length ? output : said ? [said] : [];
-  // An artifact's parts are the chunks of one text.
-  const texts = sources.map(({ parts }) =>
-    sources === output ? parts.map(({ text }) => text).join('') : textOf(parts),
-  );
-  const dataPart = sources.flatMap(({ parts }) => parts).find(({ data }) => data !== undefined);
-  return {
-    ...response,
-    state,
-    text: texts.filter(Boolean).join('\n'),
-    data: dataPart?.data ?? null,
-  };
+  const artifacts = state === TaskState.Completed || !said ? task?.artifacts : undefined;
+  let text = '';
+  let data: unknown;
+  if (artifacts?.length) {
+    for (const { parts } of artifacts) {
+      // An artifact's parts are the chunks of one text.
+      let whole = '';
+      for (const part of parts) whole += part.text ?? '';
+      text += text && whole ? `\n${whole}` : whole;
+      data ??= dataOf(parts);
+    }
+  } else if (said) {
+    text = textOf(said.parts);
+    data = dataOf(said.parts);
+  }
+  data ??= null;
+  return task ? { task, state, text, data } : { message, state, text, data };
+}
+
+function dataOf(parts: readonly Part[]): unknown {
+  return parts.find((part) => part.data !== undefined)?.data;
 }

@@ -19,7 +19,7 @@ const utf8 = new TextDecoder();
 /** One HTTP request to an agent: its headers, where it may go, its time-out and its size limit. */
 export class AgentRequest {
   private readonly controller = new AbortController();
-  readonly signal = this.controller.signal;
+  readonly signal: AbortSignal = this.controller.signal;
   private readonly headers: Record<string, string> = {};
   private readonly timer: NodeJS.Timeout;
   /** False while the reader, and not the agent, is the one that takes its time. */
@@ -65,18 +65,23 @@ export class AgentRequest {
   async send(url: string | URL, init: RequestInit): Promise<Response> {
     const { name, origins, fetch = globalThis.fetch } = this.settings;
     const { headers, signal } = this;
+    const { method, body } = init;
     this.addHeaders(init.headers as RequestHeaders);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-      const response = await fetch(url, { ...init, headers, signal, redirect: 'manual' }).catch(
-        this.rethrowAsUnreachable,
-      );
+      const response = await fetch(url, {
+        method,
+        body,
+        headers,
+        signal,
+        redirect: 'manual',
+      }).catch(this.rethrowAsUnreachable);
       if (response.ok) return response;
       const location = response.status < 400 && response.headers.get('location');
       if (!location) throw refusal(name, parseOrKeep(await this.text(response)), response);
       await response.body?.cancel();
       url = new URL(location, url);
       if (!origins.has(url.origin)) throw foreignOrigin(name, 'redirects to', url);
-      if (init.method === 'POST' && response.status < 307) {
+      if (method === 'POST' && response.status < 307) {
         throw invalidAnswer(name, `redirects a POST with HTTP ${response.status}, not 307 or 308`);
       }
     }

@@ -81,9 +81,9 @@ export class Delegation {
         .map((artifact) => ({ ...artifact, artifactId: artifact.artifactId.slice(prefix.length) })),
     );
     const completed = await this.run(async (event) => {
-      if (!event.task) relayed.record(event);
       for (const { artifactUpdate } of event.task ? relayed.catchUp(event.task) : [event]) {
         if (!artifactUpdate) continue;
+        relayed.record({ artifactUpdate });
         const { artifact, append, lastChunk } = artifactUpdate;
         const artifactId = prefix + artifact.artifactId;
         const parts = artifact.parts.length > 0 ? artifact.parts : [{ text: '' }];

@@ -51,6 +51,7 @@ describe('DeliveredTask', () => {
           .catchUp(snapshot)
           .flatMap((event) => event.artifactUpdate.artifact.parts);
         expect(joined(missed)).toEqual(joined(after));
+        for (const event of delivered.catchUp(snapshot)) delivered.record(event);
         expect(delivered.catchUp(snapshot)).toEqual([]);
       },
     );

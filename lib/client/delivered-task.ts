@@ -38,7 +38,7 @@ export class DeliveredTask {
     for (const artifact of artifacts) this.recordChunk({ artifact });
   }
 
-  /** The updates that bring the reader level with a snapshot. They count as delivered. */
+  /** The updates that bring the reader level with a snapshot. */
   catchUp(task: Task): StreamResponse[] {
     const ids = { taskId: task.id, contextId: task.contextId };
     const events: StreamResponse[] = [];
@@ -50,7 +50,6 @@ export class DeliveredTask {
       if (chunk) events.push({ artifactUpdate: { ...ids, ...chunk } });
     }
     if (this.isNews(task.status)) events.push({ statusUpdate: { ...ids, status: task.status } });
-    for (const event of events) this.record(event);
     return events;
   }
 
