@@ -15,7 +15,7 @@ const struct = fc.dictionary(name, json, { minKeys: 1, maxKeys: 3 }).map(wire);
 const base64 = fc
   .uint8Array({ maxLength: 20 })
   .map((bytes) => Buffer.from(bytes).toString('base64'));
-const record = (required: object, optional: object = {}): fc.Arbitrary<any> =>
+const record = (required: object, optional: object = {}) =>
   fc.record(
     { ...required, ...optional },
     { requiredKeys: Object.keys(required) as never[], noNullPrototype: true },
@@ -98,7 +98,7 @@ export function protocolValues(wireName: '1.0' | '0.3 JSON' | '0.3 proto') {
 export function violationOf(run: () => unknown) {
   try {
     run();
-  } catch (error: any) {
+  } catch (error) {
     if (error.reason !== 'INVALID_PARAMS') throw error;
     return error.violations[0];
   }
