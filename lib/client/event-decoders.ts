@@ -17,8 +17,7 @@ export function eventDecoder(sdk: OfficialSdk, spoken: AgentInterface): EventDec
     return (frame) => sdk.core.StreamResponse.fromJSON(rpc ? frame.result : frame);
   }
   // A 0.3 webhook's body and a 0.3 event have the same shape.
-  if (rpc)
-    return (frame) => sdk.legacy.legacyPushNotificationToV1StreamResponse(frame.result as never);
+  if (rpc) return (frame) => sdk.legacy.legacyPushNotificationToV1StreamResponse(frame.result);
   return (frame) => decodeLegacyRest(sdk, frame);
 }
 

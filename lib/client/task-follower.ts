@@ -69,7 +69,7 @@ export class TaskFollower {
   private async *follow(first: AsyncIterable<NumberedEvent>): AsyncGenerator<StreamResponse> {
     const { name, reconnectAttempts } = this.connection.settings;
     let source = first;
-    for (let failures = 0, quiet = 0; ; source = this.resume(this.delivered.taskId!)) {
+    for (let failures = 0, quiet = 0; ; source = this.resume(this.delivered.taskId)) {
       const heardBefore = this.heard;
       let failure: A2AError | undefined;
       let last: StreamResponse | undefined;
@@ -146,7 +146,8 @@ export class TaskFollower {
   private async *openSubscription(id: string): AsyncGenerator<NumberedEvent> {
     try {
       if (this.connection.card.capabilities.streaming) {
-        return yield* this.connection.subscribe(id, this.options);
+        yield* this.connection.subscribe(id, this.options);
+        return;
       }
     } catch (error) {
       if (this.heard > 0 || !hasReason(error, 'UNSUPPORTED_OPERATION')) throw error;

@@ -1,0 +1,122 @@
+import { Injectable } from '@nestjs/common';
+import { AgentSkill, InputData, TaskState } from 'a2a-nest';
+import { RemoteAgent } from 'a2a-nest/client';
+import { IsString } from 'class-validator';
+import { collect, gate, startAgent, until } from '../support/start-agent.js';
+import { lastState, numbers, startProxy, streamedText } from './servers.js';
+
+class Booking {
+  @IsString() city: string;
+}
+
+let held;
+
+@Injectable()
+class Skills {
+  @AgentSkill({ id: 'count', description: 'Counts', default: true })
+  async *count() {
+    for (const text of numbers(20)) {
+      if (text === '10,') await held?.opened;
+      yield text;
+    }
+  }
+
+  @AgentSkill({ id: 'ask', description: 'Asks once' })
+  async ask(context, response) {
+    if (context.textContent !== 'Oslo') return response.inputRequired('Which city?');
+    return 'Sunny';
+  }
+
+  @AgentSkill({ id: 'book', description: 'Books' })
+  book(@InputData() booking: Booking) {
+    return { booked: booking.city };
+  }
+
+  @AgentSkill({ id: 'large', description: 'Gives a large text' })
+  large() {
+    return 'x'.repeat(6 * 1024 * 1024);
+  }
+}
+
+async function connect({ proxy, protocols, ...options } = {}) {
+  const { origin } = await startAgent({ providers: [Skills], options: protocols && { protocols } });
+  if (proxy) proxy.target = origin;
+  return new RemoteAgent('own', { url: proxy?.origin ?? origin, ...options });
+}
+
+beforeEach(() => (held = undefined));
+
+describe.each(['1.0', '0.3'])('with an a2a-nest agent that speaks %s', (version) => {
+  const protocols = [version];
+
+  it('sends data to a named skill, and tells which field is wrong', async () => {
+    const agent = await connect({ protocols });
+    expect((await agent.send({ data: { city: 'Oslo' } }, { skill: 'book' })).data).toEqual({
+      booked: 'Oslo',
+    });
+    await expect(agent.send({ data: { city: 1 } }, { skill: 'book' })).rejects.toMatchObject({
+      reason: 'INVALID_PARAMS',
+      message: expect.stringContaining('city'),
+    });
+  });
+
+  it('resumes from the last event, however often the stream drops', async () => {
+    held = gate();
+    const proxy = await startProxy({ cuts: [3, 4, 1, 0, 8] });
+    const events = [];
+    for await (const event of (await connect({ proxy, protocols })).stream('go')) {
+      events.push(event);
+      if (streamedText(events).endsWith('9,')) held.open();
+    }
+    expect(proxy.dropped).toBe(5);
+    const chunks = events.map((event) => event.artifactUpdate?.artifact.parts[0].text);
+    expect(chunks.filter(Boolean).slice(0, 10)).toEqual(numbers(10));
+    expect(streamedText(events)).toBe(numbers(20).join(''));
+    expect(events.filter((event) => event.task)).toHaveLength(1);
+    expect(lastState(events)).toBe(TaskState.Completed);
+    const resumed = proxy.requests.slice(2).map(({ headers }) => headers['last-event-id']);
+    expect(resumed).toEqual(Array(5).fill(expect.stringMatching(/^\d+$/)));
+  });
+
+  it('gets the rest of a task that finished while the agent was out of reach', async () => {
+    const proxy = await startProxy({ cuts: [5], onCut: () => (proxy.down = true) });
+    const reading = collect((await connect({ proxy, protocols })).stream('go'));
+    await until(() => proxy.requests.length >= 4);
+    proxy.down = false;
+    const events = await reading;
+    expect(streamedText(events)).toBe(numbers(20).join(''));
+    expect(events.filter((event) => event.artifactUpdate?.lastChunk)).toHaveLength(1);
+    expect(lastState(events)).toBe(TaskState.Completed);
+  });
+});
+
+describe('with an a2a-nest agent', () => {
+  it('keeps a subscription through a pause and a drop', async () => {
+    const proxy = await startProxy({ cuts: [2] });
+    const agent = await connect({ proxy });
+    const { task } = await agent.send('Weather?', { skill: 'ask' });
+    const events = [];
+    for await (const event of agent.subscribe(task.id)) {
+      if (events.push(event) === 1) await agent.send('Oslo', { taskId: task.id });
+    }
+    expect(proxy.dropped).toBe(1);
+    expect(events[0].task.status.state).toBe(TaskState.InputRequired);
+    expect(streamedText(events)).toBe('Sunny');
+    expect(lastState(events)).toBe(TaskState.Completed);
+  });
+
+  it('does not count a slow reader against the time-out', async () => {
+    const agent = await connect({ reconnectAttempts: 0 });
+    await agent.getCard();
+    const events = [];
+    for await (const event of agent.stream('go', { timeoutMs: 500 })) {
+      if (events.push(event) === 1) await new Promise((resolve) => setTimeout(resolve, 600));
+    }
+    expect(streamedText(events)).toBe(numbers(20).join(''));
+  });
+
+  it('reads an event above 4 MiB', async () => {
+    const events = await collect((await connect()).stream('go', { skill: 'large' }));
+    expect(streamedText(events)).toHaveLength(6 * 1024 * 1024);
+  });
+});

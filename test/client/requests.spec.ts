@@ -1,0 +1,315 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { once } from 'node:events';
+import { generateAgentCardSignature } from '@a2a-js/sdk';
+import { A2AError } from 'a2a-nest';
+import { RemoteAgent } from 'a2a-nest/client';
+import { lastValueFrom } from 'rxjs';
+import { collect, until } from '../support/start-agent.js';
+import { cardFor, eventStream, startStub } from './stub-agent.js';
+
+const working = { task: { id: 't', contextId: 'c', status: { state: 'TASK_STATE_WORKING' } } };
+const failure = (promise) =>
+  promise.then(
+    () => undefined,
+    (error) => error,
+  );
+
+let stub;
+const connect = (options) => new RemoteAgent('stub', { url: stub.origin, ...options });
+beforeEach(async () => {
+  stub = await startStub();
+});
+
+describe('credentials', () => {
+  const headers = { Authorization: 'Bearer secret' };
+
+  it("sends the agent's headers, and lets a call's own win in any spelling", async () => {
+    const agent = connect({ headers: { ...headers, 'X-Team': 'a', 'content-type': 'text/plain' } });
+    await agent.send('hi', { headers: { 'x-team': 'b', 'x-none': undefined } });
+    expect(stub.requests[0].headers.authorization).toBe('Bearer secret');
+    expect(stub.requests[1].headers).toMatchObject({
+      authorization: 'Bearer secret',
+      'x-team': 'b',
+      'content-type': 'application/json',
+      'a2a-version': '1.0',
+    });
+    expect(stub.requests[1].headers).not.toHaveProperty('x-none');
+  });
+
+  it('asks a function for the headers of each request', async () => {
+    let token = 0;
+    const agent = connect({ headers: async () => ({ authorization: `Bearer ${++token}` }) });
+    await agent.send('one');
+    await agent.send('two');
+    expect(stub.requests.map((request) => request.headers.authorization)).toEqual([
+      'Bearer 1',
+      'Bearer 2',
+      'Bearer 3',
+    ]);
+  });
+
+  it('names a malformed header without quoting it', async () => {
+    const error = await failure(
+      connect({ headers: { authorization: 'Bearer sec\nret' } }).send('hi'),
+    );
+    expect(error.message).toContain('authorization');
+    expect(error.message).not.toContain('Bearer');
+  });
+
+  const detours = {
+    card: (other) => (stub.card = other.card),
+    'redirected call': (other) =>
+      (stub.answer = (_call, response) =>
+        response.writeHead(307, { location: `${other.origin}/a2a` }).end()),
+    'redirected card': (other) =>
+      (stub.answerCard = (response) =>
+        response.writeHead(302, { location: other.origin + other.cardPath }).end()),
+  };
+
+  it.each(Object.keys(detours))(
+    'follows a %s to another origin only if that is allowed',
+    async (detour) => {
+      const other = await startStub();
+      detours[detour](other);
+      const error = await failure(connect({ headers }).send('hi'));
+      expect(error).toMatchObject({
+        reason: 'INVALID_AGENT_RESPONSE',
+        message: expect.stringContaining(other.origin),
+      });
+      expect(error.message).toContain('allowedOrigins');
+      expect(other.requests).toEqual([]);
+
+      expect((await connect({ headers, allowedOrigins: [other.origin] }).send('hi')).text).toBe(
+        'ok',
+      );
+      expect(other.requests.at(-1).headers.authorization).toBe('Bearer secret');
+    },
+  );
+
+  it("skips a card's interfaces on other origins for one on its own", async () => {
+    const other = await startStub();
+    stub.card.supportedInterfaces.unshift(...other.card.supportedInterfaces);
+    expect((await connect({ headers }).send('hi')).text).toBe('ok');
+    expect(other.requests).toEqual([]);
+  });
+
+  it('follows a redirect within the origin, but not for ever', async () => {
+    const { answer } = stub;
+    const redirect = (_call, response) => response.writeHead(307, { location: '/a2a/' }).end();
+    stub.answer = (call, response, { url }) => (url === '/a2a' ? redirect : answer)(call, response);
+    expect((await connect().send('hi')).text).toBe('ok');
+    stub.answer = redirect;
+    await expect(connect().send('hi')).rejects.toThrow('redirects more than 5 times');
+  });
+});
+
+describe('the card', () => {
+  it('is fetched once for calls at the same time and after', async () => {
+    const agent = connect();
+    await Promise.all([agent.send('a'), agent.send('b'), agent.getCard()]);
+    await agent.send('c');
+    expect(stub.cardFetches()).toBe(1);
+  });
+
+  it('is fetched again when it expires, and serves on while that fails', async () => {
+    const agent = connect({ cardTtlMs: 0 });
+    await agent.getCard();
+    stub.card.version = '2.0.0';
+    expect((await agent.getCard()).version).toBe('2.0.0');
+    stub.answerCard = (response) => response.writeHead(503).end();
+    expect((await agent.send('hi')).text).toBe('ok');
+    expect(stub.cardFetches()).toBe(3);
+  });
+
+  it.each([
+    ['/', '/.well-known/agent-card.json'],
+    ['/a2a', '/.well-known/agent-card.json'],
+    ['/agents/x/', '/agents/x/.well-known/agent-card.json'],
+    ['/cards/x.json', '/cards/x.json'],
+  ])('is found from the url %s', async (path, cardPath) => {
+    stub.cardPath = cardPath;
+    expect((await connect({ url: stub.origin + path }).getCard()).name).toBe('Stub');
+  });
+
+  it("is not taken from the root for a path that is not the root agent's", async () => {
+    await expect(connect({ url: `${stub.origin}/typo` }).send('hi')).rejects.toThrow(
+      `has no card at ${stub.origin}/typo/.well-known/agent-card.json`,
+    );
+  });
+
+  it('must offer an interface that the client speaks', async () => {
+    stub.card.supportedInterfaces[0].protocolBinding = 'GRPC';
+    await expect(connect().send('hi')).rejects.toThrow('offers no JSON-RPC or REST interface');
+  });
+
+  it('gives its tenant to calls, unless the options name one', async () => {
+    stub.card.supportedInterfaces[0].tenant = 'acme';
+    await connect().send('hi');
+    await connect({ tenant: 'other', extensions: ['urn:a', 'urn:b'] }).send('hi');
+    const [first, second] = stub.requests.filter(({ call }) => call);
+    expect([first.call.params.tenant, second.call.params.tenant]).toEqual(['acme', 'other']);
+    expect(second.headers['a2a-extensions']).toBe('urn:a,urn:b');
+  });
+
+  describe('with a cardKey', () => {
+    const { publicKey, privateKey } = generateKeyPairSync('ed25519');
+    const sign = generateAgentCardSignature(privateKey, { alg: 'EdDSA', kid: 'k1', typ: 'JOSE' });
+    // The official verifier logs each signature that fails.
+    beforeAll(() => jest.spyOn(console, 'debug').mockImplementation(() => {}));
+
+    it.each([
+      ['a key', publicKey],
+      ['a JWK', publicKey.export({ format: 'jwk' })],
+      ['a function', (kid) => ({ k1: publicKey })[kid]],
+    ])('passes when signed, checked by %s', async (_kind, cardKey) => {
+      stub.card = await sign(stub.card);
+      expect((await connect({ cardKey }).send('hi')).text).toBe('ok');
+    });
+
+    it.each([
+      ['unsigned', (card) => card],
+      [
+        'changed after signing',
+        async (card) =>
+          cardFor(`${stub.origin}/other`, { signatures: (await sign(card)).signatures }),
+      ],
+    ])('is refused when %s, before any call', async (_kind, spoil) => {
+      stub.card = await spoil(stub.card);
+      await expect(connect({ cardKey: publicKey }).send('hi')).rejects.toThrow(
+        'not signed with its cardKey',
+      );
+      expect(stub.requests.filter(({ call }) => call)).toEqual([]);
+    });
+  });
+});
+
+describe('failures', () => {
+  it.each([
+    [
+      401,
+      { statusCode: 401, message: 'Unauthorized' },
+      { reason: 'UNAUTHENTICATED', message: 'Unauthorized' },
+    ],
+    [
+      403,
+      { error: { code: -32000, message: 'No' } },
+      { reason: 'PERMISSION_DENIED', httpStatus: 403 },
+    ],
+    [429, 'slow down', { reason: 'RESOURCE_EXHAUSTED', retryAfterSeconds: 7 }],
+    [
+      502,
+      '<html>Bad gateway</html>',
+      { reason: 'UNAVAILABLE', message: 'Agent "stub" answered with HTTP 502' },
+    ],
+    [
+      200,
+      { error: { code: -32000, message: 'Oops' } },
+      { reason: 'INTERNAL_ERROR', message: 'Oops' },
+    ],
+    [200, '<html>Log in</html>', { reason: 'INVALID_AGENT_RESPONSE' }],
+    [
+      200,
+      { jsonrpc: '2.0', id: 1, result: { task: { id: 't' } } },
+      { reason: 'INVALID_AGENT_RESPONSE' },
+    ],
+  ])('reads HTTP %d with %j as an A2AError', async (status, body, expected) => {
+    stub.answer = (_call, response) =>
+      response
+        .writeHead(status, { 'retry-after': '7' })
+        .end(typeof body === 'string' ? body : JSON.stringify(body));
+    for (const call of [connect().send('hi'), collect(connect().stream('hi'))].map(failure)) {
+      expect(await call).toBeInstanceOf(A2AError);
+      expect(await call).toMatchObject(expected);
+    }
+  });
+
+  it('refuses input that is no part, before any request', async () => {
+    await expect(connect().send({ city: 'Oslo' })).rejects.toMatchObject({
+      reason: 'INVALID_PARAMS',
+    });
+    expect(stub.requests).toEqual([]);
+  });
+
+  it('times out on a card, an answer and a stream that never come', async () => {
+    const timedOut = {
+      reason: 'UNAVAILABLE',
+      message: expect.stringContaining('within 40 ms (timeoutMs)'),
+    };
+    const agent = connect();
+    await agent.getCard();
+    stub.answer = stub.answerCard = () => {};
+    await expect(agent.send('hi', { timeoutMs: 40 })).rejects.toMatchObject(timedOut);
+    await expect(collect(agent.stream('hi', { timeoutMs: 40 }))).rejects.toMatchObject(timedOut);
+    await expect(connect().send('hi', { timeoutMs: 40 })).rejects.toMatchObject(timedOut);
+  });
+
+  it("rejects with the reason of the caller's signal", async () => {
+    const reason = new Error('enough');
+    for (const call of [
+      (signal) => connect().send('hi', { signal }),
+      (signal) => collect(connect().stream('hi', { signal })),
+      (signal) => lastValueFrom(connect().stream('hi', { signal })),
+    ]) {
+      const controller = new AbortController();
+      stub.answer = () => controller.abort(reason);
+      await expect(call(controller.signal)).rejects.toBe(reason);
+    }
+  });
+
+  it('stops reading an answer or an event at maxResponseBytes', async () => {
+    const agent = connect({ maxResponseBytes: 1000 });
+    stub.answer = (_call, response) => response.write('x'.repeat(2000));
+    await expect(agent.send('hi')).rejects.toThrow('more than 1000 bytes (maxResponseBytes)');
+    stub.answer = (call, response) =>
+      eventStream(call, response) && response.write(`data: ${'x'.repeat(2000)}`);
+    await expect(collect(agent.stream('hi'))).rejects.toThrow(
+      'more than 1000 bytes (maxResponseBytes)',
+    );
+  });
+});
+
+describe('a stream', () => {
+  it('is not sent twice when it drops before its first event', async () => {
+    stub.answer = (call, response) => eventStream(call, response) && response.destroy();
+    await expect(collect(connect().stream('pay'))).rejects.toMatchObject({ reason: 'UNAVAILABLE' });
+    expect(stub.requests.filter(({ call }) => call)).toHaveLength(1);
+  });
+
+  it('is given up after reconnectAttempts failures in a row', async () => {
+    stub.answer = (call, response) => {
+      if (call.method !== 'SendStreamingMessage') return response.writeHead(503).end();
+      eventStream(call, response)(working);
+      response.socket.end();
+    };
+    await expect(collect(connect({ reconnectAttempts: 2 }).stream('hi'))).rejects.toThrow(
+      'HTTP 503',
+    );
+    expect(stub.requests.filter(({ call }) => call.method === 'GetTask')).toHaveLength(2);
+  });
+
+  it('goes on from a snapshot when it falls silent', async () => {
+    const result = { ...working.task, status: { state: 'TASK_STATE_COMPLETED' } };
+    stub.answer = (call, response) =>
+      call.method === 'GetTask'
+        ? response.end(JSON.stringify({ jsonrpc: '2.0', id: call.id, result }))
+        : eventStream(call, response)(working);
+    const events = await collect(connect({ timeoutMs: 500 }).stream('hi'));
+    expect(events).toMatchObject([working, { statusUpdate: { status: result.status } }]);
+  });
+
+  it('closes its connection when the reader leaves', async () => {
+    const closed = [];
+    stub.answer = (call, response) => {
+      closed.push(once(response, 'close'));
+      eventStream(call, response)(working);
+    };
+    const heard = [];
+    for await (const event of connect().stream('hi')) if (heard.push(event)) break;
+    const subscription = connect()
+      .stream('hi')
+      .subscribe((event) => heard.push(event));
+    await until(() => heard.length === 2);
+    subscription.unsubscribe();
+    expect(await Promise.all(closed)).toHaveLength(2);
+  });
+});
