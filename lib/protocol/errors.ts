@@ -136,3 +136,19 @@ export function exhausted(limit: string, message: string): A2AError {
     metadata: { limit },
   });
 }
+
+/** A skill's refusal. It fails a task with its text; a direct reply is refused with `refusal`. */
+export class SkillRefusal extends AgentError {
+  constructor(readonly refusal: A2AError) {
+    super(refusal.message);
+  }
+}
+
+/** Thrown by `context.validate`. Catch it to ask for what is missing. */
+export class InvalidInputError extends SkillRefusal {
+  override readonly name = 'InvalidInputError';
+
+  constructor(readonly violations: FieldViolation[]) {
+    super(invalidFields(violations));
+  }
+}

@@ -1,0 +1,123 @@
+import { plainToInstance } from 'class-transformer';
+import { validate, type ValidationError } from 'class-validator';
+import { InvalidInputError, type FieldViolation } from '../errors.js';
+import type { Metadata } from '../types.js';
+import { dtoJsonSchema, hasRules } from './dto-json-schema.js';
+
+type PathStep = PropertyKey | { readonly key: PropertyKey };
+type Issue = { readonly message: string; readonly path?: readonly PathStep[] | undefined };
+type Outcome<T> =
+  { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
+
+/** What the module uses of a Standard Schema, such as zod's, Valibot's or ArkType's. */
+export interface StandardSchema<T = unknown> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => Outcome<T> | Promise<Outcome<T>>;
+    readonly jsonSchema?: { readonly input: (options: { target: 'draft-2020-12' }) => Metadata };
+  };
+}
+
+/** A class with class-validator decorators. */
+export type Dto<T = unknown> = new () => T;
+
+/** Describes and checks a skill's data. */
+export type DataSchema<T = unknown> = Dto<T> | StandardSchema<T>;
+
+/** More would make a large error of a large input. */
+const MAX_VIOLATIONS = 20;
+
+function isStandard(value: unknown): value is StandardSchema {
+  return Object(value) === value && '~standard' in (value as object);
+}
+
+/** Whether there is anything in `value` to validate with. */
+export function isDataSchema(value: unknown): value is DataSchema {
+  return isStandard(value) || (typeof value === 'function' && hasRules(value as Dto));
+}
+
+const jsonSchemas = new WeakMap<DataSchema, Metadata | undefined>();
+
+/** The JSON Schema of a schema, if it can be said in JSON Schema. */
+export function toJsonSchema(schema: DataSchema): Metadata | undefined {
+  if (!jsonSchemas.has(schema)) {
+    try {
+      const json = isStandard(schema)
+        ? schema['~standard'].jsonSchema?.input({ target: 'draft-2020-12' })
+        : dtoJsonSchema(schema);
+      jsonSchemas.set(schema, json);
+    } catch {
+      // zod throws for a date or a custom check, which still validates.
+      jsonSchemas.set(schema, undefined);
+    }
+  }
+  return jsonSchemas.get(schema);
+}
+
+/**
+ * Validates and transforms `value`, or throws an {@link InvalidInputError} whose paths start with
+ * `field`. With `partial`, top-level properties may be missing.
+ */
+export async function validateData<T>(
+  schema: DataSchema<T>,
+  value: unknown,
+  field = '',
+  partial = false,
+): Promise<T> {
+  const isObject = typeof value === 'object' && value !== null && !Array.isArray(value);
+  const given = (key: unknown) => !partial || !isObject || Object.hasOwn(value, key as string);
+  let violations: FieldViolation[];
+  let result: T;
+  if (isStandard(schema)) {
+    const outcome = await schema['~standard'].validate(value);
+    if (!outcome.issues) return outcome.value;
+    const paths = outcome.issues.map(({ message, path = [] }) => ({
+      description: message,
+      keys: path.map((step) => (typeof step === 'object' ? step.key : step)),
+    }));
+    violations = paths
+      .filter(({ keys }) => keys.length === 0 || given(keys[0]))
+      .map(({ keys, description }) => ({ field: keys.reduce(pathTo, field), description }));
+    result = declaredOnly(value, schema) as T;
+  } else if (isObject) {
+    result = value instanceof schema ? value : plainToInstance(schema, value);
+    const errors = await validate(result as object, {
+      whitelist: true,
+      forbidUnknownValues: false,
+    });
+    violations = flatten(
+      errors.filter(({ property }) => given(property)),
+      field,
+    );
+    // A missing property must not overwrite, with `undefined` or a default, one of an earlier turn.
+    for (const key of Object.keys(result as object)) {
+      if (!given(key)) delete (result as Metadata)[key];
+    }
+  } else {
+    throw new InvalidInputError([{ field: field || 'data', description: 'must be a JSON object' }]);
+  }
+  if (violations.length > 0) throw new InvalidInputError(violations.slice(0, MAX_VIOLATIONS));
+  return result;
+}
+
+/** A Standard Schema gives no output for incomplete input, so unknown properties are cut here. */
+function declaredOnly(value: unknown, schema: StandardSchema): unknown {
+  const properties = toJsonSchema(schema)?.properties as Metadata | undefined;
+  if (!properties || Object(value) !== value) return value;
+  return Object.fromEntries(
+    Object.entries(value as Metadata).filter(([key]) => Object.hasOwn(properties, key)),
+  );
+}
+
+function pathTo(parent: string, key: PropertyKey): string {
+  const name = String(key);
+  if (/^\d+$/.test(name)) return `${parent}[${name}]`;
+  return parent ? `${parent}.${name}` : name;
+}
+
+function flatten(errors: ValidationError[], parent: string): FieldViolation[] {
+  return errors.flatMap(({ property, constraints = {}, children = [] }) => {
+    const field = pathTo(parent, property);
+    const own = Object.values(constraints).map((description) => ({ field, description }));
+    return [...own, ...flatten(children, field)];
+  });
+}

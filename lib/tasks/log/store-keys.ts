@@ -1,0 +1,32 @@
+import { hash } from 'node:crypto';
+
+const PLAIN = /^[\w-]{1,48}$/;
+const UUID = /[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}/;
+const TASK_ID = new RegExp(`^${UUID.source}$`);
+const ANY_CASE_UUID = new RegExp(UUID.source, 'gi');
+
+/** A digest of any JSON. Serialising first keeps lone surrogates apart, which UTF-8 would not. */
+export function digest(value: unknown): string {
+  return hash('sha256', JSON.stringify(value), 'base64url');
+}
+
+/** Text of any kind as a short, safe store key. Different texts give different keys. */
+export function storeKey(text: string): string {
+  return PLAIN.test(text) ? text : `~${digest(text)}`;
+}
+
+/** The scope of an owner's tasks under a tenant. Anonymous callers share the one with no owner. */
+export function scopeKey(owner: string | undefined, tenant: string | undefined): string {
+  const part = (text: string | undefined) => (text === undefined ? '' : storeKey(text));
+  return `${part(tenant)}.${part(owner)}`;
+}
+
+/** Whether we could have issued this id. No other is looked up. */
+export function isTaskId(id: string): boolean {
+  return TASK_ID.test(id);
+}
+
+/** Whether a context id holds a UUID other than a placeholder, such as the one of all zeros. */
+export function isUnguessable(contextId: string): boolean {
+  return contextId.match(ANY_CASE_UUID)?.some((uuid) => new Set(uuid).size > 5) ?? false;
+}

@@ -1,0 +1,76 @@
+import { randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { taskNotFound } from '../../protocol/errors.js';
+import type { TaskKey } from '../../stores/task-store.js';
+import type { EngineSettings } from '../engine-settings.js';
+import type { StreamEvent } from '../stream-event.js';
+import type { Entry } from './entries.js';
+import type { StoreClient } from './store-client.js';
+import { isTaskId, storeKey } from './store-keys.js';
+import { TaskLog, type LogHost } from './task-log.js';
+
+/** A smaller log is folded again as quickly as it would be found. */
+const CACHE_FROM_BYTES = 8 * 1024;
+const CACHE_BYTES = 16 * 1024 * 1024;
+
+/** The logs that this process has open: one for each task, however many calls use it. */
+export class TaskLogs implements LogHost {
+  /** The agent's key in the store. */
+  readonly agent: string;
+  /** Set by whoever delivers webhooks. */
+  committed: (log: TaskLog) => void = () => undefined;
+  private readonly open = new Map<string, TaskLog>();
+  /** Folds of large tasks. Each use still asks the store for what is new. */
+  private readonly recent = new LRUCache<string, TaskLog>({ maxSize: CACHE_BYTES });
+
+  constructor(
+    readonly client: StoreClient,
+    readonly settings: EngineSettings,
+    readonly wrote: (log: TaskLog, entry: Entry, event: StreamEvent | undefined) => void,
+  ) {
+    this.agent = storeKey(settings.name);
+  }
+
+  all(): TaskLog[] {
+    return [...this.open.values()];
+  }
+
+  /** The key of a task that does not exist yet. */
+  newKey(scope: string): TaskKey {
+    return { agent: this.agent, scope, id: randomUUID() };
+  }
+
+  /** The log of a key, retained and perhaps out of date. */
+  retain(key: TaskKey): TaskLog {
+    const name = nameOf(key);
+    let log = this.open.get(name);
+    if (!log) {
+      log = this.recent.get(name);
+      if (log) this.recent.delete(name);
+      this.open.set(name, (log ??= new TaskLog(key, this)));
+    }
+    return log.retain();
+  }
+
+  /** Runs `use` on a task as the store holds it now. Throws TaskNotFound outside the scope. */
+  async with<T>(scope: string, id: string, use: (log: TaskLog) => T | Promise<T>): Promise<T> {
+    if (!isTaskId(id)) throw taskNotFound(id);
+    const log = this.retain({ agent: this.agent, scope, id });
+    try {
+      await log.refresh();
+      return await use(log);
+    } finally {
+      log.release();
+    }
+  }
+
+  idle(log: TaskLog): void {
+    const name = nameOf(log.key);
+    this.open.delete(name);
+    if (log.bytes >= CACHE_FROM_BYTES) this.recent.set(name, log, { size: log.bytes });
+  }
+}
+
+function nameOf(key: TaskKey): string {
+  return key.id + key.scope;
+}

@@ -1,0 +1,175 @@
+import { randomUUID } from 'node:crypto';
+import { A2AError, unavailable } from '../protocol/errors.js';
+import { throughJson } from '../protocol/json.js';
+import type {
+  CancelTaskRequest,
+  GetTaskRequest,
+  ListTasksRequest,
+  ListTasksResponse,
+  SendMessageRequest,
+  SubscribeToTaskRequest,
+} from '../protocol/requests.js';
+import { isFinal, isPaused, stateName, TaskState } from '../protocol/task-state.js';
+import type { SendMessageResponse, Task } from '../protocol/types.js';
+import type { TaskStore } from '../stores/task-store.js';
+import { announce } from './announce.js';
+import type { Call } from './call.js';
+import { Conversations } from './conversations.js';
+import type { EventStream } from './event-stream.js';
+import { Lifecycle, within } from './lifecycle.js';
+import { listTasks } from './listing.js';
+import { stamp } from './log/clock.js';
+import type { InputEntry } from './log/entries.js';
+import { StoreClient } from './log/store-client.js';
+import { scopeKey } from './log/store-keys.js';
+import { TaskLogs } from './log/task-logs.js';
+import { Recovery } from './recovery.js';
+import { Sends, type Companions } from './sends.js';
+import { Streams, untilAnswered } from './streams.js';
+import type { Resumed } from './turns/agent-context.js';
+import { decodeRef } from './turns/pause-ref.js';
+import type { RunHost } from './turns/run.js';
+import { afterPause, statusEntry } from './turns/transitions.js';
+import type { TurnQueue } from './turns/turn-queue.js';
+import { Turns } from './turns/turns.js';
+
+/** The task operations of one agent, on validated requests from authenticated callers. */
+export class TaskEngine {
+  readonly logs: TaskLogs;
+  readonly lifecycle: Lifecycle;
+  private readonly conversations: Conversations;
+  private readonly turns: Turns;
+  private readonly sends: Sends;
+  private readonly streams: Streams;
+
+  constructor(
+    private readonly host: RunHost,
+    store: TaskStore,
+    queue: TurnQueue | undefined,
+  ) {
+    const { settings, bus, skills, observer } = host;
+    const client = new StoreClient(store, settings.storeTimeoutMs);
+    this.logs = new TaskLogs(client, settings, (log, entry, event) => {
+      if (bus.observed) announce(bus, log.record, entry, event?.response);
+    });
+    this.conversations = new Conversations(client);
+    this.turns = new Turns(host, this.conversations, queue);
+    this.sends = new Sends(host, this.logs, this.turns, this.conversations);
+    this.streams = new Streams(this.logs, observer);
+    const recovery = new Recovery(this.logs, this.turns, skills);
+    this.lifecycle = new Lifecycle(this.logs, this.turns, this.streams, recovery);
+  }
+
+  async send(
+    request: SendMessageRequest,
+    call: Call,
+    companions?: Companions,
+  ): Promise<SendMessageResponse> {
+    const { historyLength, returnImmediately } = request.configuration ?? {};
+    const [answer] = await this.sends.send<SendMessageResponse | Promise<Task>>(
+      request,
+      call,
+      {
+        message: (message) => ({ message }),
+        task: (log, input) =>
+          returnImmediately
+            ? { task: log.record.snapshot(historyLength) }
+            : untilAnswered(log, input, historyLength),
+      },
+      companions,
+    );
+    return answer instanceof Promise ? { task: await answer } : answer;
+  }
+
+  stream(request: SendMessageRequest, call: Call, companions?: Companions): Promise<EventStream> {
+    const { streams } = this;
+    const historyLength = request.configuration?.historyLength;
+    return streams.with(call.owner, (slot) =>
+      this.sends.send(
+        request,
+        call,
+        {
+          message: (message) => streams.message(slot, message),
+          task: (log, input) => streams.send(slot, log, input, historyLength),
+        },
+        companions,
+      ),
+    );
+  }
+
+  subscribe({ id, tenant }: SubscribeToTaskRequest, call: Call): Promise<EventStream> {
+    return this.streams.with(call.owner, (slot) =>
+      this.logs.with(scopeKey(call.owner, tenant), id, (log) => {
+        this.turns.assertOpen();
+        return this.streams.subscribe(slot, log, call.lastEventId);
+      }),
+    );
+  }
+
+  get({ id, tenant, historyLength }: GetTaskRequest, call: Call): Promise<Task> {
+    const scope = scopeKey(call.owner, tenant);
+    return this.logs.with(scope, id, ({ record }) => record.snapshot(historyLength));
+  }
+
+  list(request: ListTasksRequest, call: Call): Promise<ListTasksResponse> {
+    return listTasks(this.logs, this.conversations, request, call.owner);
+  }
+
+  cancel({ id, tenant }: CancelTaskRequest, call: Call): Promise<Task> {
+    return this.logs.with(scopeKey(call.owner, tenant), id, async (log) => {
+      let hadRunner = false;
+      const result = await log.decide((record) => {
+        if (record.state === TaskState.Canceled && call.version !== '0.3') return undefined;
+        if (isFinal(record.state)) {
+          const why = `The task is ${stateName(record.state)}, and cannot be canceled`;
+          throw new A2AError('TASK_NOT_CANCELABLE', why, { metadata: { taskId: id } });
+        }
+        hadRunner = record.turn?.runner !== undefined;
+        return [statusEntry(record, TaskState.Canceled)];
+      });
+      // A runner calls the hooks itself, with the turn's own context.
+      if (result && !hadRunner) this.turns.cleanUp(log);
+      return log.record.snapshot();
+    });
+  }
+
+  /** Moves a paused task on for app code, and returns it as it then stands. */
+  async resume(ref: string, { data, secret }: Resumed): Promise<Task> {
+    const { scope, id, input: paused } = decodeRef(ref);
+    const { turns, sends } = this;
+    return this.logs.with(scope, id, async (log) => {
+      const { record } = log;
+      // The answer to an approval can overtake the pause that asked for it.
+      if (record.turn?.input.id === paused) {
+        await within(this.logs.settings.leaseMs, untilAnswered(log, undefined, 0));
+        if (record.turn?.input.id === paused) throw unavailable('The task has not paused yet');
+      }
+      const skill = sends.skillOf(record);
+      // A secret is never stored, so it cannot reach a worker.
+      if (secret !== undefined) turns.reserve();
+      const runner = secret === undefined ? sends.reserve() : turns.token();
+      const input: InputEntry = {
+        t: 'input',
+        id: randomUUID(),
+        at: stamp(),
+        resumed: { data: throughJson(data) },
+        trace: this.host.observer.trace(),
+      };
+      try {
+        await log.decide(() => {
+          if (isPaused(record.state) && record.latestTurn?.input.id === paused) {
+            return [input, ...afterPause(record, runner)];
+          }
+          const why = 'The task has moved on from the pause that this ref was for';
+          throw new A2AError('UNSUPPORTED_OPERATION', why, { metadata: { taskId: id } });
+        });
+        const admitted = turns.restore(log, skill);
+        admitted.context.secret = secret;
+        sends.begin(log, runner, admitted);
+        return record.snapshot();
+      } finally {
+        if (runner) turns.free();
+      }
+    });
+  }
+}

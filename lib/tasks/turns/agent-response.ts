@@ -1,0 +1,239 @@
+import { randomUUID } from 'node:crypto';
+import { ExtensionUri } from '../../protocol/extensions.js';
+import { serialize } from '../../protocol/json.js';
+import { isDataSchema, toJsonSchema, type DataSchema } from '../../protocol/schemas/data-schema.js';
+import { canMove, TaskState } from '../../protocol/task-state.js';
+import {
+  Role,
+  type Artifact,
+  type Message,
+  type Metadata,
+  type Part,
+  type TaskArtifactUpdateEvent,
+} from '../../protocol/types.js';
+import { parseParts } from '../../protocol/validation/parse-params.js';
+import type { ArtifactEntry } from '../log/entries.js';
+
+/** An artifact whose id may be left to the module. */
+export type ArtifactInit = Omit<Artifact, 'artifactId'> & { artifactId?: string };
+
+/** How an artifact relates to an earlier one with its id. */
+export type ChunkOptions = Pick<TaskArtifactUpdateEvent, 'append' | 'lastChunk' | 'metadata'>;
+
+/** A status update whose ids and timestamp are left to the module. */
+export interface StatusUpdateInit {
+  status: { state: TaskState; message?: Partial<Message> & { parts: Part[] } };
+  metadata?: Metadata;
+}
+
+/** What a question asks for. */
+export interface QuestionOptions {
+  /** A DTO, a Standard Schema or a JSON Schema of the data that would answer it. */
+  schema?: DataSchema | Metadata;
+}
+
+/** Writes one artifact in chunks. */
+export interface ChunkWriter {
+  write(chunk: string | Part): Promise<void>;
+  /** Marks the artifact's end. Pausing or finishing does so too. */
+  close(): void;
+}
+
+/** Where a response goes: a task's log, or a direct reply. */
+export interface ResponseTarget {
+  readonly finished: boolean;
+  status(state: TaskState, message?: Message, metadata?: Metadata): Promise<void> | void;
+  artifact(entry: ArtifactEntry): Promise<void> | void;
+  /** The id for an artifact that names none: the latest such id when appending, or a new one. */
+  artifactId(append: boolean): string;
+  /** The skill's output was not valid. */
+  crash(error: unknown): void;
+}
+
+const APPEND = { append: true };
+const SETTLED = Promise.resolve();
+
+/**
+ * How a skill reports and finishes. Each call may be awaited, for back-pressure, and never
+ * rejects: invalid output fails the task. Output after the turn has ended is dropped.
+ */
+export class AgentResponse {
+  private openChunks: ChunkWriter | undefined;
+
+  /** @internal */
+  constructor(private readonly target: ResponseTarget) {}
+
+  /** Whether the turn has ended, by the skill's hand or by a cancel, a time-out or shutdown. */
+  get isFinished(): boolean {
+    return this.target.finished;
+  }
+
+  /** Answers with a text artifact, and completes. */
+  text(text: string): Promise<void> {
+    void this.artifact({ parts: [{ text }] }, { lastChunk: true });
+    return this.done();
+  }
+
+  /** Answers with a data artifact, and completes. */
+  data(data: unknown): Promise<void> {
+    void this.artifact({ parts: [{ data }] }, { lastChunk: true });
+    return this.done();
+  }
+
+  /** Completes with a message: the direct reply, or the task's closing status message. */
+  message(parts: string | Part[]): Promise<void> {
+    return this.say(TaskState.Completed, parts);
+  }
+
+  /** Reports progress. */
+  working(text?: string | Part[]): Promise<void> {
+    return this.say(TaskState.Working, text);
+  }
+
+  /** Adds an artifact, replaces the one with its id, or with `append` adds a chunk to it. */
+  artifact(artifact: ArtifactInit, options: ChunkOptions = {}): Promise<void> {
+    return this.emit(() => {
+      const { append, lastChunk, metadata } = options;
+      const { artifactId, parts, name, description, extensions } = artifact;
+      const clean: Artifact = {
+        artifactId: String(artifactId || this.target.artifactId(append === true)),
+        parts: cleanParts(parts),
+      };
+      if (name) clean.name = String(name);
+      if (description) clean.description = String(description);
+      if (extensions) clean.extensions = extensions.map(String);
+      if (artifact.metadata) clean.metadata = metadataOf(artifact.metadata);
+      const entry: ArtifactEntry = { t: 'artifact', artifact: clean };
+      if (append) entry.append = true;
+      if (lastChunk) entry.lastChunk = true;
+      if (metadata) entry.metadata = metadataOf(metadata);
+      return this.target.artifact(entry);
+    });
+  }
+
+  /** Starts one artifact that is written chunk by chunk, as a returned iterable is. */
+  chunks(fields: Omit<ArtifactInit, 'parts'> = {}): ChunkWriter {
+    let artifactId: string | undefined;
+    let closed = false;
+    return (this.openChunks = {
+      write: (chunk) => {
+        const parts = [typeof chunk === 'string' ? { text: chunk } : chunk];
+        if (artifactId !== undefined) return this.artifact({ artifactId, parts }, APPEND);
+        if (!this.isFinished) artifactId = fields.artifactId ?? this.target.artifactId(false);
+        return this.artifact({ ...fields, artifactId, parts });
+      },
+      close: () => {
+        if (closed || artifactId === undefined) return;
+        closed = true;
+        void this.artifact(
+          { artifactId, parts: [{ text: '' }] },
+          { append: true, lastChunk: true },
+        );
+      },
+    });
+  }
+
+  /** Completes the task. */
+  done(text?: string | Part[]): Promise<void> {
+    return this.say(TaskState.Completed, text);
+  }
+
+  /** Fails the task. The caller reads the text. */
+  fail(text: string | Part[]): Promise<void> {
+    return this.say(TaskState.Failed, text);
+  }
+
+  /** Declines the task. */
+  reject(text: string | Part[]): Promise<void> {
+    return this.say(TaskState.Rejected, text);
+  }
+
+  /** Ends the task as canceled. */
+  canceled(text?: string | Part[]): Promise<void> {
+    return this.say(TaskState.Canceled, text);
+  }
+
+  /** Pauses the task with a question. The answer runs the skill again, as a new turn. */
+  inputRequired(text: string | Part[], { schema }: QuestionOptions = {}): Promise<void> {
+    const json = isDataSchema(schema) ? toJsonSchema(schema) : schema;
+    if (!json) return this.say(TaskState.InputRequired, text);
+    const uri = ExtensionUri.InputSchemas;
+    const metadata = { [uri]: { schema: json } };
+    const message = { parts: toParts(text), extensions: [uri], metadata };
+    return this.emitStatusUpdate({ status: { state: TaskState.InputRequired, message } });
+  }
+
+  /** Pauses the task until a credential arrives, by a message or by `A2AService.resume`. */
+  authRequired(text: string | Part[]): Promise<void> {
+    return this.say(TaskState.AuthRequired, text);
+  }
+
+  /** Sets any status but `submitted`. */
+  emitStatusUpdate(event: StatusUpdateInit): Promise<void> {
+    return this.emit(() => {
+      const { state, message } = event.status;
+      if (!STATES.has(state) || !canMove(TaskState.Working, state)) {
+        throw new TypeError(`A skill cannot move a task to the state ${state}`);
+      }
+      const metadata = event.metadata && metadataOf(event.metadata);
+      if (state !== TaskState.Working) this.openChunks?.close();
+      if (this.target.finished) return;
+      return this.target.status(state, message && agentMessage(message), metadata);
+    });
+  }
+
+  /** The same as {@link artifact}, in the shape of the event. */
+  emitArtifactUpdate(event: ChunkOptions & { artifact: ArtifactInit }): Promise<void> {
+    return this.artifact(event.artifact, event);
+  }
+
+  private say(state: TaskState, said: string | Part[] | undefined): Promise<void> {
+    const message = said === undefined ? undefined : { parts: toParts(said) };
+    return this.emitStatusUpdate({ status: { state, message } });
+  }
+
+  private emit(write: () => Promise<void> | void): Promise<void> {
+    try {
+      if (!this.target.finished) return write() ?? SETTLED;
+      // A loop that ignores its signal must not starve the event loop.
+      return new Promise((resolve) => setImmediate(resolve));
+    } catch (error) {
+      this.target.crash(error);
+      return SETTLED;
+    }
+  }
+}
+
+const STATES = new Set<string>(Object.values(TaskState));
+
+function metadataOf(metadata: Metadata): Metadata {
+  return serialize(metadata) as Metadata;
+}
+
+function toParts(said: string | Part[]): Part[] {
+  return typeof said === 'string' ? [{ text: said }] : said;
+}
+
+/** Valid parts that share nothing with the skill, which may go on to change its objects. */
+function cleanParts(parts: Part[]): Part[] {
+  const clean = parseParts(parts, 'parts');
+  for (const part of clean) {
+    if (part.data !== undefined) part.data = serialize(part.data) ?? null;
+    if (part.metadata) part.metadata = metadataOf(part.metadata);
+  }
+  return clean;
+}
+
+/** A message from the agent, with what `init` leaves out filled in. */
+export function agentMessage(init: Partial<Message> & { parts: Part[] }): Message {
+  const { messageId, parts, metadata, extensions, referenceTaskIds } = init;
+  const message: Message = {
+    messageId: messageId || randomUUID(),
+    role: Role.Agent,
+    parts: cleanParts(parts),
+  };
+  if (metadata) message.metadata = metadataOf(metadata);
+  if (extensions) message.extensions = extensions.map(String);
+  if (referenceTaskIds) message.referenceTaskIds = referenceTaskIds.map(String);
+  return message;
+}

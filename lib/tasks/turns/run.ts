@@ -1,0 +1,119 @@
+import { AgentError } from '../../protocol/errors.js';
+import type { TaskState } from '../../protocol/task-state.js';
+import type { Message, Metadata } from '../../protocol/types.js';
+import type { EngineSettings } from '../engine-settings.js';
+import type { A2AEventBus, TaskEventSource } from '../event-bus.js';
+import type { ArtifactEntry } from '../log/entries.js';
+import { AgentResponse, type ResponseTarget } from './agent-response.js';
+import { concealed } from './failures.js';
+import type { Execution, Skill, Skills } from './skill.js';
+import type { TurnContext } from './turn-context.js';
+import type { EngineObserver, TurnProbe } from './turn-observer.js';
+
+/** What all runs of an agent share. */
+export interface RunHost {
+  readonly settings: EngineSettings;
+  readonly skills: Skills;
+  readonly bus: A2AEventBus;
+  readonly observer: EngineObserver;
+}
+
+/** One run of a skill, from its start to whatever ends it. Subclasses say where the output goes. */
+export abstract class Run implements ResponseTarget {
+  /** Set as soon as the end is known. Later output is dropped. */
+  finished = false;
+  protected readonly response: AgentResponse = new AgentResponse(this);
+  protected probe: TurnProbe | undefined;
+  /** Set by output and cleared by {@link tick}, which spares each chunk a look at the clock. */
+  protected active = false;
+  private activeAt = performance.now();
+  private timer: NodeJS.Timeout | undefined;
+  private aborted = false;
+
+  constructor(
+    protected readonly host: RunHost,
+    readonly skill: Skill,
+    readonly context: TurnContext,
+  ) {}
+
+  abstract status(state: TaskState, message?: Message, metadata?: Metadata): Promise<void> | void;
+  abstract artifact(entry: ArtifactEntry): Promise<void> | void;
+  abstract artifactId(append: boolean): string;
+  /** The process is stopping, and the run's time is up. */
+  abstract shutDown(): void;
+  /** The handler returned without having finished. */
+  protected abstract returned(): void;
+  /** Ends the run as failed, with a text for the caller. */
+  protected abstract failed(text: string, error?: unknown): void;
+
+  crash(error: unknown): void {
+    this.threw(error);
+    this.abort('The skill gave invalid output');
+  }
+
+  /** Called about once a second. */
+  tick(now: number): void {
+    if (this.active) this.activeAt = now;
+    this.active = false;
+    const { idleTimeoutMs } = this.host.settings.limits;
+    if (now - this.activeAt < idleTimeoutMs) return;
+    this.interrupt(`The skill emitted nothing for ${idleTimeoutMs} ms (limits.idleTimeoutMs)`);
+  }
+
+  protected execute(execution: Execution): void {
+    const { timeoutMs, id: skillId } = this.skill;
+    if (timeoutMs !== undefined) {
+      const timeOut = () => this.interrupt(`The skill timed out after ${timeoutMs} ms`);
+      this.timer = setTimeout(timeOut, timeoutMs);
+    }
+    const { contextId, log, input } = this.context;
+    this.probe = this.host.observer.turn({
+      skillId,
+      taskId: log?.key.id,
+      contextId,
+      trace: input.trace,
+    });
+    const run = () => execution(this.response);
+    (this.probe ? this.probe.within(run) : run()).then(
+      () => this.finished || this.returned(),
+      (error: unknown) => this.threw(error),
+    );
+  }
+
+  /** Fails the run from outside, and tells the skill to stop. */
+  protected interrupt(reason: string): void {
+    if (this.finished) return;
+    this.failed(reason);
+    this.abort(reason);
+  }
+
+  protected abort(reason: string): void {
+    this.aborted = true;
+    this.context.abort(reason);
+  }
+
+  /** Called once, when the run's end is stored or out of reach. */
+  protected ended(state: TaskState | undefined): void {
+    this.finished = true;
+    clearTimeout(this.timer);
+    this.probe?.end(state);
+  }
+
+  protected get source(): TaskEventSource {
+    const { contextId, skillId, owner, tenant, log } = this.context;
+    return { taskId: log?.key.id, contextId, skillId, owner, tenant };
+  }
+
+  private threw(error: unknown): void {
+    // What a skill throws because it was told to stop is no news.
+    if (this.aborted) return;
+    const where = this.context.log ? ` in task ${this.context.taskId}` : '';
+    const text =
+      error instanceof AgentError
+        ? error.message
+        : concealed(`Skill ${this.skill.id} threw${where}`, error);
+    if (this.finished) return;
+    this.host.bus.publish({ type: 'message.failed', error, ...this.source });
+    this.failed(text, error);
+  }
+}

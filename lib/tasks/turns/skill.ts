@@ -1,0 +1,29 @@
+import type { Call } from '../call.js';
+import type { AgentContext } from './agent-context.js';
+import type { AgentResponse } from './agent-response.js';
+
+/** Runs an admitted skill once. Settling ends the turn, unless the skill ended it before. */
+export type Execution = (response: AgentResponse) => Promise<void>;
+
+/** A skill, as the engine sees it. */
+export interface Skill {
+  readonly id: string;
+  readonly reply: 'task' | 'message';
+  readonly whileRunning: 'reject' | 'queue';
+  readonly timeoutMs: number | undefined;
+  /** How many times a turn runs again after its process died. */
+  readonly retries: number;
+  /** Runs guards and validation. A rejection refuses the call before anything is stored. */
+  admit(context: AgentContext, call: Call): Execution | Promise<Execution>;
+  /** The execution of a turn that was admitted elsewhere, or not at all. */
+  restore(context: AgentContext): Execution;
+}
+
+/** An agent's skills. */
+export interface Skills {
+  get(id: string): Skill | undefined;
+  /** The skill for a message that starts a task. */
+  route(context: AgentContext, call: Call): Skill | Promise<Skill>;
+  /** Runs the clean-up hooks of a canceled task. It never rejects. */
+  canceled(context: AgentContext, response: AgentResponse, reason: string): Promise<void>;
+}

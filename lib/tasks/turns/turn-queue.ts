@@ -1,0 +1,19 @@
+import type { TaskKey } from '../../stores/task-store.js';
+
+/** Names a turn that waits for a worker. The message and the caller's identity are in the task. */
+export interface TurnJob extends TaskKey {
+  /** Tells the turns of one task, and their attempts, apart. */
+  readonly ticket: string;
+}
+
+/** Carries turns from the replicas that admit them to the processes that run them. */
+export interface TurnQueue {
+  /** Called at boot. A process that runs turns calls `run` for each job, and waits for it. */
+  start(agent: string, run: (job: TurnJob) => Promise<void>): Promise<void>;
+  /** A job that stays unclaimed is added again, so a lost one is only late. */
+  add(job: TurnJob): Promise<void>;
+  /** Takes no more jobs. Called when shutdown begins. */
+  pause(): Promise<void>;
+  /** Called once the running turns have ended. */
+  stop(): Promise<void>;
+}

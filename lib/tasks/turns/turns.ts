@@ -1,0 +1,175 @@
+import { randomUUID } from 'node:crypto';
+import { A2AError, unavailable } from '../../protocol/errors.js';
+import type { Message } from '../../protocol/types.js';
+import type { Call } from '../call.js';
+import type { Conversations } from '../conversations.js';
+import type { TaskLog } from '../log/task-log.js';
+import { DirectReply } from './direct-reply.js';
+import { concealed } from './failures.js';
+import type { Run, RunHost } from './run.js';
+import type { Execution, Skill } from './skill.js';
+import { CANCELED, TaskTurn } from './task-turn.js';
+import { TurnContext } from './turn-context.js';
+import type { TurnQueue } from './turn-queue.js';
+import { AgentResponse, type ResponseTarget } from './agent-response.js';
+
+/** A turn that this process has admitted, with the caller's own request. */
+export interface Admitted {
+  readonly context: TurnContext;
+  readonly execution: Execution;
+}
+
+/** Takes no output: the task of a cancel hook has already ended. */
+const ENDED = new AgentResponse({ finished: true } as ResponseTarget);
+
+/** The turns that run in this process. */
+export class Turns {
+  /** Set when shutdown begins. */
+  draining = false;
+  private readonly runs = new Set<Run>();
+  /** The tasks with a turn here, and for each the queued messages that were admitted here. */
+  private readonly chains = new Map<TaskLog, Map<string, Admitted> | undefined>();
+  private slots = 0;
+  private stopped = false;
+  private onIdle: (() => void) | undefined;
+  private readonly process = randomUUID().slice(-12);
+  private tokens = 0;
+
+  constructor(
+    private readonly host: RunHost,
+    private readonly conversations: Conversations,
+    readonly queue: TurnQueue | undefined,
+  ) {}
+
+  /** A name for one attempt at one turn, which no other process uses. */
+  token(): string {
+    return `${this.process}.${(++this.tokens).toString(36)}`;
+  }
+
+  get hasRoom(): boolean {
+    return !this.draining && this.slots < this.host.settings.limits.maxRunningTurns;
+  }
+
+  /** Throws unless the process takes new work. */
+  assertOpen(): void {
+    if (this.draining) throw unavailable('The agent is shutting down');
+  }
+
+  /** Holds the place of a running turn until {@link free}, or throws. */
+  reserve(): void {
+    this.assertOpen();
+    if (!this.hasRoom) {
+      const limit = 'limits.maxRunningTurns';
+      throw new A2AError('UNAVAILABLE', `The agent is running all the turns it may (${limit})`, {
+        retryAfterSeconds: 1,
+        metadata: { limit },
+      });
+    }
+    this.slots++;
+  }
+
+  free(): void {
+    if (--this.slots === 0) this.onIdle?.();
+  }
+
+  isRunning(log: TaskLog): boolean {
+    return this.chains.has(log);
+  }
+
+  /** Keeps the admission of a queued message, if its turn is going to run here. */
+  hold(log: TaskLog, admitted: Admitted): void {
+    if (!this.chains.has(log)) return;
+    const held = this.chains.get(log) ?? new Map<string, Admitted>();
+    this.chains.set(log, held.set(admitted.context.input.id, admitted));
+  }
+
+  /**
+   * Runs the task's turn if `runner` holds it, then the turns of its queued messages. The caller
+   * has reserved a place, and frees it. Never rejects.
+   */
+  async run(log: TaskLog, runner: string, admitted?: Admitted): Promise<void> {
+    const skill = this.host.skills.get(log.record.skillId)!;
+    if (log.record.turn?.runner !== runner) return;
+    this.slots++;
+    this.chains.set(log.retain(), undefined);
+    let token = runner;
+    while (log.record.turn?.runner === token) {
+      const held = this.chains.get(log);
+      const { id } = log.record.turn.input;
+      const { context, execution } = admitted ?? held?.get(id) ?? this.restore(log, skill);
+      held?.delete(id);
+      admitted = undefined;
+      const turn = new TaskTurn(this.host, skill, context, log, this.token());
+      this.runs.add(turn);
+      const ended = turn.run(this.stopped ? () => new Promise(() => undefined) : execution);
+      if (this.stopped) turn.shutDown();
+      await ended;
+      this.runs.delete(turn);
+      token = turn.successor;
+    }
+    if (log.record.turn?.runner === undefined) this.dispatch(log);
+    this.chains.delete(log);
+    log.release();
+    this.free();
+  }
+
+  /** Runs a `reply: 'message'` skill. */
+  async reply(skill: Skill, { context, execution }: Admitted, call: Call): Promise<Message> {
+    this.reserve();
+    const run = new DirectReply(this.host, skill, context);
+    this.runs.add(run);
+    try {
+      return await run.run(execution, call);
+    } finally {
+      this.runs.delete(run);
+      this.free();
+    }
+  }
+
+  /** Offers a turn that has no runner to the workers. If that fails, the sweep offers it again. */
+  dispatch({ key, record: { turn, seq } }: TaskLog): void {
+    if (!turn || turn.runner !== undefined) return;
+    this.queue
+      ?.add({ ...key, ticket: `${key.id}-${seq}` })
+      .catch((error: unknown) => concealed(`Task ${key.id} could not be queued`, error));
+  }
+
+  /** A turn's context and execution, made from what the task stores. */
+  restore(log: TaskLog, skill: Skill): Admitted {
+    const context = this.storedContext(log);
+    return { context, execution: skill.restore(context) };
+  }
+
+  /** Calls the cancel hooks of a task that no process was running. */
+  cleanUp(log: TaskLog, reason = CANCELED): void {
+    const context = this.storedContext(log);
+    context.abort(reason);
+    this.slots++;
+    void this.host.skills.canceled(context, ENDED, reason).then(() => this.free());
+  }
+
+  tick(now: number): void {
+    for (const run of this.runs) run.tick(now);
+  }
+
+  /** Resolves when nothing runs. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => (this.slots === 0 ? resolve() : (this.onIdle = resolve)));
+  }
+
+  /** Ends every run, and each that is still to start. */
+  stop(): void {
+    this.stopped = true;
+    for (const run of this.runs) run.shutDown();
+  }
+
+  private storedContext(log: TaskLog): TurnContext {
+    const { key, record } = log;
+    const { input } = record.latestTurn!;
+    const user = structuredClone(input.user);
+    const context = new TurnContext(key, record, input, user, this.conversations);
+    context.skillId = record.skillId;
+    context.log = log;
+    return context;
+  }
+}
