@@ -1,0 +1,94 @@
+import { appendArtifact, copyArtifact } from '../protocol/parts.js';
+import { isAtRest } from '../protocol/task-state.js';
+import type { ProtocolVersion, StreamResponse } from '../protocol/types.js';
+import { V03_JSON } from '../protocol/v03/json-dialect.js';
+import type { TaskRecord } from '../tasks/log/task-record.js';
+import type { StreamEvent } from '../tasks/stream-event.js';
+
+/** Below the 100 kB that many receivers take by default. */
+const MERGED_BYTES = 48 * 1024;
+
+/** The body of one call, which covers a task's events up to `seq`. */
+export interface Notification {
+  seq: number;
+  response: StreamResponse;
+  bytes: number;
+}
+
+/** What one webhook has yet to be sent, in order. */
+export class Outbox {
+  private waiting: Notification[] = [];
+  private taken = 0;
+
+  constructor(private readonly version: ProtocolVersion) {}
+
+  get isEmpty(): boolean {
+    return this.taken === this.waiting.length;
+  }
+
+  /** Adds an event. `record` is the task as of that event. */
+  add(event: StreamEvent, record: TaskRecord): void {
+    const { seq } = record;
+    const { statusUpdate, artifactUpdate: chunk } = event.response;
+    const last = this.isEmpty ? undefined : this.waiting.at(-1);
+    if (this.version === '0.3' || seq === 1) {
+      // A 0.3 receiver gets the whole task, so a call for each chunk would cost their square.
+      if (!statusUpdate && !chunk?.lastChunk) return;
+      if (last?.response.task && !isAtRest(last.response.task.status.state)) this.waiting.pop();
+      this.waiting.push({ seq, response: { task: record.snapshot() }, bytes: 0 });
+      return;
+    }
+    const earlier = last?.response.artifactUpdate;
+    const bytes = chunk?.artifact.parts[0]?.text?.length ?? event.bytes;
+    if (
+      chunk?.append &&
+      earlier?.artifact.artifactId === chunk.artifact.artifactId &&
+      !(earlier.lastChunk || chunk.metadata) &&
+      last!.bytes + bytes <= MERGED_BYTES
+    ) {
+      appendArtifact(earlier.artifact, chunk.artifact);
+      if (chunk.lastChunk) earlier.lastChunk = true;
+      last!.seq = seq;
+      last!.bytes += bytes;
+    } else if (chunk) {
+      const artifactUpdate = { ...chunk, artifact: copyArtifact(chunk.artifact) };
+      this.waiting.push({ seq, response: { artifactUpdate }, bytes });
+    } else this.waiting.push({ seq, response: event.response, bytes });
+  }
+
+  /** Puts earlier notifications first. */
+  prepend(earlier: Outbox): void {
+    this.waiting = earlier.waiting.concat(this.waiting.slice(this.taken));
+    this.taken = 0;
+  }
+
+  /** The oldest notification. Later chunks are no longer merged into it. */
+  take(): Notification | undefined {
+    const next = this.waiting[this.taken];
+    if (next && ++this.taken * 2 >= this.waiting.length) {
+      this.waiting = this.waiting.slice(this.taken);
+      this.taken = 0;
+    }
+    return next;
+  }
+
+  /**
+   * Drops what waits behind a notification that was given up, but for a closing status, which gets
+   * its own chance. Returns the number of the last event dropped.
+   */
+  abandon(seq: number): number {
+    const rest = this.waiting.slice(this.taken);
+    const { task, statusUpdate } = rest.at(-1)?.response ?? {};
+    const status = (task ?? statusUpdate)?.status;
+    this.waiting = status && isAtRest(status.state) ? rest.splice(-1) : [];
+    this.taken = 0;
+    return rest.at(-1)?.seq ?? seq;
+  }
+
+  /** A notification as it is posted, in the version that the webhook was registered in. */
+  encode({ response }: Notification): { contentType: string; body: string } {
+    return this.version === '0.3'
+      ? { contentType: 'application/json', body: JSON.stringify(V03_JSON.event(response, false)) }
+      : { contentType: 'application/a2a+json', body: JSON.stringify(response) };
+  }
+}
