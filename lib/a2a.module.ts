@@ -1,0 +1,144 @@
+import {
+  ConfigurableModuleBuilder,
+  Inject,
+  Module,
+  type BeforeApplicationShutdown,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+  type InjectionToken,
+  type NestModule,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type Provider,
+} from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { A2AService } from './a2a.service.js';
+import { Agent } from './agent/agent.js';
+import { Injector } from './auth/injector.js';
+import type { A2AOptions } from './options/a2a-options.js';
+import { resolveOptions, type ResolvedOptions } from './options/resolve-options.js';
+import { InMemoryTaskStore } from './stores/memory/in-memory-task-store.js';
+import { TaskStore } from './stores/task-store.js';
+import { A2AEventBus } from './tasks/event-bus.js';
+import { A2AHealthIndicator } from './telemetry/health-indicator.js';
+import { Gateway } from './transports/gateway-contract.js';
+import { httpBinding, HttpMount } from './transports/http/http-binding.js';
+
+/** The options of `forRootAsync`. Tokens are needed before any factory runs, so `name` is here. */
+export type A2AAsyncOptions = ConfigurableModuleAsyncOptions<A2AOptions, 'createA2AOptions'> &
+  Pick<A2AOptions, 'name'>;
+
+const EXPORTS = { A2AService, A2AEventBus, TaskStore, A2AHealthIndicator };
+
+/** What each agent lets the app inject. */
+export type A2AInjectable = (typeof EXPORTS)[keyof typeof EXPORTS];
+
+/** The token of a named agent's service, bus, store or health indicator. */
+export function getA2AToken(name: string, what: A2AInjectable = A2AService): string {
+  return `A2A ${name}: ${what.name}`;
+}
+
+/** Injects a named agent's `A2AService`, or what else is asked for. */
+export function InjectA2A(
+  name: string,
+  what?: A2AInjectable,
+): PropertyDecorator & ParameterDecorator {
+  return Inject(getA2AToken(name, what));
+}
+
+const builder = new ConfigurableModuleBuilder<A2AOptions>()
+  .setFactoryMethodName('createA2AOptions')
+  .build();
+
+const RESOLVED = Symbol('A2A options');
+
+/** Makes the app's `@AgentSkill` providers an A2A agent. Import it once for each agent. */
+@Module({})
+export class A2AModule
+  implements NestModule, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
+{
+  /** @internal */
+  constructor(
+    @Inject(Agent) private readonly agent: Agent,
+    @Inject(HttpMount) private readonly http: HttpMount,
+  ) {}
+
+  static forRoot(options: A2AOptions): DynamicModule {
+    const name = (options as A2AOptions | undefined)?.name;
+    return define(builder.ConfigurableModuleClass.register(options), name);
+  }
+
+  static forRootAsync({ name, ...options }: A2AAsyncOptions): DynamicModule {
+    return define(builder.ConfigurableModuleClass.registerAsync(options), name);
+  }
+
+  configure(): void {
+    this.http.mount();
+  }
+
+  onApplicationBootstrap(): Promise<void> {
+    return this.agent.start();
+  }
+
+  beforeApplicationShutdown(): Promise<void> {
+    return this.agent.stop();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.agent.close();
+  }
+}
+
+function define(
+  { imports, providers = [] }: DynamicModule,
+  name: string | undefined,
+): DynamicModule {
+  const http = httpBinding();
+  // A named agent's providers have tokens of their own, so that no one gets another agent's.
+  const tokenOf = (what: A2AInjectable): InjectionToken => (name ? getA2AToken(name, what) : what);
+  const fromAgent = (provide: InjectionToken, pick: (agent: Agent) => unknown): Provider => ({
+    provide,
+    inject: [Agent],
+    useFactory: pick,
+  });
+  return {
+    module: A2AModule,
+    global: true,
+    imports,
+    controllers: http.controllers,
+    providers: [
+      ...providers,
+      ...http.providers,
+      {
+        provide: RESOLVED,
+        inject: [builder.MODULE_OPTIONS_TOKEN],
+        useFactory: (options?: A2AOptions) => resolveOptions({ name, ...options } as A2AOptions),
+      },
+      {
+        provide: Injector,
+        inject: [ModulesContainer, ModuleRef],
+        useFactory: (modules: ModulesContainer, ref: ModuleRef) => new Injector(modules, ref),
+      },
+      { provide: tokenOf(TaskStore), inject: [RESOLVED, Injector], useFactory: storeOf },
+      {
+        provide: Agent,
+        inject: [RESOLVED, tokenOf(TaskStore), Injector, ApplicationConfig, HttpAdapterHost],
+        useFactory: (...parts: ConstructorParameters<typeof Agent>) => new Agent(...parts),
+      },
+      fromAgent(Gateway, (agent) => agent.gateway),
+      fromAgent(tokenOf(A2AService), (agent) => new A2AService(agent)),
+      fromAgent(tokenOf(A2AEventBus), (agent) => agent.bus),
+      fromAgent(tokenOf(A2AHealthIndicator), (agent) => agent.health),
+    ],
+    exports: Object.values(EXPORTS).map(tokenOf),
+  };
+}
+
+async function storeOf({ store }: ResolvedOptions, injector: Injector): Promise<TaskStore> {
+  if (!store) return new InMemoryTaskStore();
+  const source = await injector.option(store);
+  if ('instance' in source) return source.instance;
+  throw new Error(
+    'A2AModule: the store is request-scoped. It, and all it injects, must be singletons.',
+  );
+}

@@ -1,0 +1,197 @@
+import type { Agent } from './agent/agent.js';
+import { standIn, type StandIn } from './auth/exchange.js';
+import type { AgentCard } from './protocol/card-types.js';
+import { unavailable } from './protocol/errors.js';
+import { copyJson, throughJson } from './protocol/json.js';
+import type {
+  CancelTaskRequest,
+  GetTaskRequest,
+  ListPushConfigsRequest,
+  ListPushConfigsResponse,
+  ListTasksRequest,
+  ListTasksResponse,
+  Operation,
+  OperationParams,
+  PushConfigRequest,
+  SendMessageRequest,
+  StreamingOperation,
+  SubscribeToTaskRequest,
+  UnaryOperation,
+  UnaryResults,
+} from './protocol/requests.js';
+import type {
+  SendMessageResponse,
+  StreamResponse,
+  Task,
+  TaskPushNotificationConfig,
+} from './protocol/types.js';
+import type { Resumed } from './tasks/turns/agent-context.js';
+import type { OperationResult } from './transports/gateway-contract.js';
+import { serveFetch } from './transports/http/serve-fetch.js';
+import { handleRequest, type JsonRpcResponse } from './transports/json-rpc/handle-request.js';
+
+/** Who makes a call in process. */
+export interface A2ACaller {
+  /**
+   * In an operation, the user that app code vouches for: `auth.guards` are skipped, and a skill's
+   * scopes and guards still apply. In `handleRequest` it is only put on the request for the guards.
+   */
+  user?: unknown;
+  /** Credentials for the guards, `A2A-Extensions`, `Last-Event-ID`. */
+  headers?: Record<string, string | string[] | undefined>;
+  ip?: string;
+  /** Ends a stream. It does not cancel the task. */
+  signal?: AbortSignal;
+}
+
+/** The agent's operations in process. A refusal is thrown as an `A2AError`. */
+export class A2AService {
+  /** @internal */
+  constructor(private readonly agent: Agent) {}
+
+  /** The public card. */
+  getAgentCard(): AgentCard {
+    return copyJson(this.agent.cards.publicCard(this.agent.ownAddress()));
+  }
+
+  getExtendedAgentCard(caller?: A2ACaller): Promise<AgentCard> {
+    return this.call('GetExtendedAgentCard', {}, caller);
+  }
+
+  sendMessage(request: SendMessageRequest, caller?: A2ACaller): Promise<SendMessageResponse> {
+    return this.call('SendMessage', request, caller);
+  }
+
+  /** The message is sent when iteration begins. */
+  sendStreamingMessage(
+    request: SendMessageRequest,
+    caller?: A2ACaller,
+  ): AsyncGenerator<StreamResponse, void> {
+    return this.stream('SendStreamingMessage', request, caller);
+  }
+
+  getTask(request: GetTaskRequest, caller?: A2ACaller): Promise<Task> {
+    return this.call('GetTask', request, caller);
+  }
+
+  listTasks(request: ListTasksRequest = {}, caller?: A2ACaller): Promise<ListTasksResponse> {
+    return this.call('ListTasks', request, caller);
+  }
+
+  cancelTask(request: CancelTaskRequest, caller?: A2ACaller): Promise<Task> {
+    return this.call('CancelTask', request, caller);
+  }
+
+  subscribeToTask(
+    request: SubscribeToTaskRequest,
+    caller?: A2ACaller,
+  ): AsyncGenerator<StreamResponse, void> {
+    return this.stream('SubscribeToTask', request, caller);
+  }
+
+  createTaskPushNotificationConfig(
+    config: TaskPushNotificationConfig & { taskId: string },
+    caller?: A2ACaller,
+  ): Promise<TaskPushNotificationConfig> {
+    return this.call('CreateTaskPushNotificationConfig', config, caller);
+  }
+
+  getTaskPushNotificationConfig(
+    request: PushConfigRequest,
+    caller?: A2ACaller,
+  ): Promise<TaskPushNotificationConfig> {
+    return this.call('GetTaskPushNotificationConfig', request, caller);
+  }
+
+  listTaskPushNotificationConfigs(
+    request: ListPushConfigsRequest,
+    caller?: A2ACaller,
+  ): Promise<ListPushConfigsResponse> {
+    return this.call('ListTaskPushNotificationConfigs', request, caller);
+  }
+
+  async deleteTaskPushNotificationConfig(
+    request: PushConfigRequest,
+    caller?: A2ACaller,
+  ): Promise<void> {
+    await this.call('DeleteTaskPushNotificationConfig', request, caller);
+  }
+
+  /**
+   * Moves a paused task on, and returns it as it starts working. `ref` is the `context.ref` of the
+   * turn that paused. No guard runs, and the payload arrives as `context.resumed`.
+   */
+  async resume(ref: string, payload: Resumed = {}): Promise<Task> {
+    if (!this.agent.isReady) throw unavailable('The agent has not started; call app.init() first');
+    return copyJson(await this.agent.engine.resume(ref, payload));
+  }
+
+  /** Answers a JSON-RPC request of either version, behind the agent's `auth`. It never rejects. */
+  handleRequest(
+    body: unknown,
+    caller?: A2ACaller,
+  ): Promise<JsonRpcResponse | AsyncIterable<JsonRpcResponse>> {
+    return handleRequest(this.agent.gateway, body, this.exchange(body, caller, false));
+  }
+
+  /** Answers any HTTP request to the agent, behind its `auth`, for a server other than Nest's. */
+  fetch(request: Request): Promise<Response> {
+    return serveFetch(this.agent.gateway, request);
+  }
+
+  private async call<O extends UnaryOperation>(
+    operation: O,
+    params: OperationParams[O],
+    caller: A2ACaller | undefined,
+  ): Promise<UnaryResults[O]> {
+    return copyJson(await this.invoke(operation, params, caller)) as UnaryResults[O];
+  }
+
+  private async *stream<O extends StreamingOperation>(
+    operation: O,
+    params: OperationParams[O],
+    caller: A2ACaller | undefined,
+  ): AsyncGenerator<StreamResponse, void> {
+    const stream = await this.invoke<StreamingOperation>(operation, params, caller);
+    const close = () => stream.close();
+    if (caller?.signal?.aborted) close();
+    caller?.signal?.addEventListener('abort', close);
+    try {
+      for await (const { event } of stream.events()) yield copyJson(event.response);
+    } finally {
+      caller?.signal?.removeEventListener('abort', close);
+    }
+  }
+
+  private async invoke<O extends Operation>(
+    operation: O,
+    params: unknown,
+    caller: A2ACaller | undefined,
+  ): Promise<OperationResult<O>> {
+    const { gateway } = this.agent;
+    try {
+      const exchange = this.exchange(params, caller, caller?.user !== undefined);
+      // The task must share no object with the code that called.
+      return await gateway.invoke(
+        operation,
+        throughJson(params),
+        await gateway.authenticate(exchange, '1.0'),
+      );
+    } catch (thrown) {
+      throw gateway.refusal(thrown).error;
+    }
+  }
+
+  private exchange(body: unknown, caller: A2ACaller | undefined, trusted: boolean): StandIn {
+    const { user, headers, ip, signal } = caller ?? {};
+    return standIn({
+      url: this.agent.gateway.basePath || '/',
+      body,
+      user,
+      headers,
+      ip,
+      signal,
+      trusted,
+    });
+  }
+}

@@ -1,0 +1,148 @@
+import type { Server } from 'node:net';
+import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { Authenticator, unauthenticated } from '../auth/authenticator.js';
+import type { AuthenticatedCall } from '../auth/exchange.js';
+import type { Injector } from '../auth/injector.js';
+import { AgentCards } from '../card/agent-cards.js';
+import type { AgentAddress, PublicDocument } from '../card/public-document.js';
+import type { ResolvedOptions } from '../options/resolve-options.js';
+import { playgroundDocuments } from '../playground/playground.js';
+import type { AgentCard } from '../protocol/card-types.js';
+import { AddressPolicy } from '../push/address-policy.js';
+import { Deliveries } from '../push/deliveries.js';
+import { PushConfigs } from '../push/push-configs.js';
+import { SkillRegistry } from '../skills/skill-registry.js';
+import type { TaskStore } from '../stores/task-store.js';
+import { A2AEventBus } from '../tasks/event-bus.js';
+import { TaskEngine } from '../tasks/task-engine.js';
+import { A2AHealthIndicator, healthDocument } from '../telemetry/health-indicator.js';
+import { Telemetry } from '../telemetry/telemetry.js';
+import { AgentGateway, type GatewayHost } from '../transports/agent-gateway.js';
+import { Roster } from './roster.js';
+
+/** One agent: its parts, put together, started and stopped. */
+export class Agent implements GatewayHost {
+  isReady = false;
+  readonly bus = new A2AEventBus();
+  readonly authenticator: Authenticator;
+  readonly skills: SkillRegistry;
+  readonly telemetry: Telemetry;
+  readonly engine: TaskEngine;
+  readonly push: PushConfigs | undefined;
+  readonly streaming: boolean;
+  readonly cards: AgentCards;
+  readonly health: A2AHealthIndicator;
+  readonly gateway: AgentGateway;
+  private readonly deliveries: Deliveries | undefined;
+  private readonly roster: Roster;
+  private served: PublicDocument[] | undefined;
+
+  constructor(
+    private readonly options: ResolvedOptions,
+    store: TaskStore,
+    private readonly injector: Injector,
+    private readonly config: ApplicationConfig,
+    private readonly http: HttpAdapterHost,
+  ) {
+    const { bus } = this;
+    const { auth, name, push, grpc, identity } = options;
+    this.roster = Roster.of(injector.modules);
+    this.roster.add(options);
+    this.streaming = options.streaming;
+    this.authenticator = new Authenticator(auth, name);
+    const skills = (this.skills = new SkillRegistry(this.authenticator, options.limits));
+    const observer = (this.telemetry = new Telemetry(name));
+    this.engine = new TaskEngine(
+      { settings: options, skills, bus, observer },
+      store,
+      options.queue,
+    );
+    if (push) {
+      const { logs } = this.engine;
+      const policy = new AddressPolicy(push.allowHosts);
+      this.push = new PushConfigs(logs, push, policy);
+      this.deliveries = new Deliveries(logs, push, policy, bus, (final) =>
+        observer.webhookFailed(final),
+      );
+    }
+    this.cards = new AgentCards({
+      ...options,
+      schemes: auth === 'none' ? {} : auth.schemes,
+      push: push !== undefined,
+      identity,
+      skills: () => skills.descriptions(),
+      grpcAddress: (version, origin) => grpc?.address(version, origin),
+    });
+    this.health = new A2AHealthIndicator(this.engine.lifecycle);
+    this.gateway = new AgentGateway(options, this);
+  }
+
+  get hasExtendedCard(): boolean {
+    return this.cards.hasExtendedCard;
+  }
+
+  documents(): readonly PublicDocument[] {
+    return (this.served ??= [
+      ...this.cards
+        .documents()
+        .filter(({ atRoot }) => !atRoot || this.roster.holdsRoot(this.options)),
+      healthDocument(this.health),
+      ...(this.options.playground ? playgroundDocuments() : []),
+    ]);
+  }
+
+  async extendedCard(call: AuthenticatedCall): Promise<AgentCard> {
+    if (call.owner === undefined) throw unauthenticated();
+    const { transport } = call.exchange;
+    const origin = call.exchange.origin();
+    const overHttp = transport === 'JSONRPC' || transport === 'HTTP+JSON';
+    const address = overHttp ? this.addressAt(origin) : this.ownAddress(origin);
+    return this.cards.extendedCard(address, await this.skills.visibleTo(call));
+  }
+
+  /** Where the agent is, for a caller that did not come through its HTTP server. */
+  ownAddress(origin = 'http://localhost'): AgentAddress {
+    const server = this.http.httpAdapter?.getHttpServer() as Server | undefined;
+    const bound = server?.address();
+    if (!bound || typeof bound === 'string') return this.addressAt(origin);
+    return this.addressAt(Object.assign(new URL(origin), { port: bound.port }).origin);
+  }
+
+  async start(): Promise<void> {
+    const { options, injector, config, engine } = this;
+    await this.authenticator.boot(injector, config);
+    await this.skills.boot(this.roster.methodsOf(options), options.router, injector, config);
+    await injector.callHook('onModuleInit');
+    try {
+      await engine.lifecycle.open();
+      await options.grpc?.start(this.gateway);
+      this.isReady = true;
+      await engine.lifecycle.start();
+    } catch (error) {
+      // Nest calls no shutdown hook after a failed start, and open sockets would hold the process.
+      await Promise.allSettled([this.stop(), options.grpc?.stop()]);
+      await engine.lifecycle.close();
+      throw error;
+    }
+    // On a timer, so that listeners which subscribe in their own start-up hooks hear it.
+    setImmediate(() => this.bus.publish({ type: 'agent.start', name: options.name }));
+  }
+
+  /** Comes before the HTTP server closes, which would wait for open streams. */
+  async stop(): Promise<void> {
+    if (!this.isReady || this.engine.lifecycle.draining) return;
+    await this.engine.lifecycle.drain((ms) => this.deliveries?.stop(ms));
+    await this.options.grpc?.stop();
+    this.bus.publish({ type: 'agent.stop', name: this.options.name });
+  }
+
+  async close(): Promise<void> {
+    await this.engine.lifecycle.close();
+    await this.injector.callHook('onModuleDestroy');
+    await this.injector.callHook('onApplicationShutdown');
+  }
+
+  private addressAt(origin: string): AgentAddress {
+    return { origin: this.options.url ?? origin, basePath: this.gateway.basePath };
+  }
+}

@@ -1,0 +1,50 @@
+import { UnauthorizedException, type CanActivate, type ExecutionContext } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
+import { isObservable, lastValueFrom } from 'rxjs';
+import type { Exchange } from './exchange.js';
+import type { Injector, Source } from './injector.js';
+
+/** The host's global guards, request-scoped ones included. */
+export function globalGuards(config: ApplicationConfig, injector: Injector): Source<CanActivate>[] {
+  return [
+    ...config.getGlobalGuards().map((instance) => ({ instance })),
+    ...config.getGlobalRequestGuards().map((wrapper) => injector.registered<CanActivate>(wrapper)),
+  ];
+}
+
+/** Whether every guard lets the call through. A guard may also throw. */
+export async function passes(
+  guards: readonly CanActivate[],
+  context: ExecutionContext,
+): Promise<boolean> {
+  for (const guard of guards) {
+    const verdict = await guard.canActivate(context);
+    const allowed = isObservable(verdict)
+      ? lastValueFrom(verdict, { defaultValue: false })
+      : verdict;
+    if (allowed !== true && !(await allowed)) return false;
+  }
+  return true;
+}
+
+/**
+ * Like {@link passes}, for global guards. Where app code vouches for the user, a guard's demand for
+ * credentials (a 401) is waived, and every other verdict stands.
+ */
+export async function passesGlobal(
+  guards: readonly CanActivate[],
+  context: ExecutionContext,
+  { trusted, request }: Exchange,
+): Promise<boolean> {
+  if (!trusted) return passes(guards, context);
+  const { user } = request;
+  for (const guard of guards) {
+    try {
+      if (!(await passes([guard], context))) return false;
+    } catch (error) {
+      if (!(error instanceof UnauthorizedException)) throw error;
+      request.user = user;
+    }
+  }
+  return true;
+}

@@ -1,0 +1,54 @@
+export { A2AModule, getA2AToken, InjectA2A } from './a2a.module.js';
+export type { A2AAsyncOptions, A2AInjectable } from './a2a.module.js';
+export { A2AService, type A2ACaller } from './a2a.service.js';
+export type { A2AOptions, A2AOptionsFactory } from './options/a2a-options.js';
+
+export { A2AMethod, AgentSkill, OnCancel } from './skills/skill.decorators.js';
+export type { AgentExecutor, AgentSkillOptions, SkillRouter } from './skills/skill.decorators.js';
+export {
+  Caller,
+  Ctx,
+  getAgentContext,
+  InputData,
+  InputFiles,
+  InputText,
+  Reply,
+  type InputDataOptions,
+} from './skills/param.decorators.js';
+export type { MethodContext } from './skills/custom-method.js';
+export { AgentContext } from './tasks/turns/agent-context.js';
+export type { ConversationMessage, InputFile, Resumed } from './tasks/turns/agent-context.js';
+export { AgentResponse } from './tasks/turns/agent-response.js';
+export type {
+  ArtifactInit,
+  ChunkOptions,
+  ChunkWriter,
+  QuestionOptions,
+  StatusUpdateInit,
+} from './tasks/turns/agent-response.js';
+export { A2AEventBus, type A2AEvent, type A2AEventOf } from './tasks/event-bus.js';
+export type { TurnJob, TurnQueue } from './tasks/turns/turn-queue.js';
+export { A2AHealthIndicator, type A2AHealth } from './telemetry/health-indicator.js';
+
+export type { AuthOptions } from './auth/auth-options.js';
+export { ownerOf } from './auth/owner.js';
+export type { CardOptions } from './card/card-settings.js';
+export { generateAgentKeyPair, type AgentKeyPair } from './card/identity/agent-key.js';
+export type { IdentityOptions } from './card/identity/identity-options.js';
+export type { PushOptions } from './push/push-options.js';
+export type { JsonRpcResponse } from './transports/json-rpc/handle-request.js';
+
+export * from './stores/task-store.js';
+export * from './stores/memory/in-memory-task-store.js';
+export * from './stores/simple/simple-task-store.js';
+
+export * from './protocol/types.js';
+export type * from './protocol/card-types.js';
+export type * from './protocol/requests.js';
+export { A2AError, AgentError, InvalidInputError } from './protocol/errors.js';
+export type { ErrorDetail, ErrorReason, FieldViolation } from './protocol/errors.js';
+export { ExtensionUri } from './protocol/extensions.js';
+export type { Limits } from './protocol/limits.js';
+export { textOf } from './protocol/parts.js';
+export type { DataSchema, StandardSchema } from './protocol/schemas/data-schema.js';
+export { isFinal, isPaused, TaskState } from './protocol/task-state.js';

@@ -1,0 +1,71 @@
+import type { Limits } from '../protocol/limits.js';
+import type { PushSettings } from '../push/push-options.js';
+import type { A2AOptions } from './a2a-options.js';
+import { checkA2AOptions } from './check-options.js';
+
+const MiB = 1024 * 1024;
+const HOUR = 3_600_000;
+const MODES = ['text/plain', 'application/json'];
+
+/** The name that an agent without one has in its store. */
+export const DEFAULT_NAME = 'default';
+
+const LIMITS: Limits = {
+  maxBodyBytes: 10 * MiB,
+  maxJsonDepth: 100,
+  maxParts: 1000,
+  maxTaskBytes: 64 * MiB,
+  maxStreamBufferBytes: 8 * MiB,
+  maxRunningTurns: 10_000,
+  maxQueuedMessages: 32,
+  maxStreamsPerOwner: 10_000,
+  maxUnfinishedTasks: 10_000,
+  pausedTimeoutMs: 7 * 24 * HOUR,
+  idleTimeoutMs: HOUR,
+};
+
+const PUSH: PushSettings = {
+  allowHosts: [],
+  timeoutMs: 10_000,
+  maxAttempts: 10,
+  backoffMs: 500,
+  maxConfigsPerTask: 10,
+};
+
+/** Checked options with every default filled in. Nothing else knows a default. */
+export type ResolvedOptions = ReturnType<typeof resolveOptions>;
+
+export function resolveOptions(options: A2AOptions) {
+  checkA2AOptions(options);
+  const { card, push, tenants, protocols = ['1.0', '0.3'] } = options;
+  if (options.queue && !options.store) {
+    throw new Error('A2AModule: the option queue needs a store that the workers share. Set store.');
+  }
+  return {
+    ...options,
+    name: options.name ?? DEFAULT_NAME,
+    card: { defaultInputModes: MODES, defaultOutputModes: MODES, ...defined(card) },
+    streaming: card.capabilities?.streaming ?? true,
+    path: `/${options.path ?? 'a2a'}`.replace(/^\/+/, '/').replace(/\/$/, ''),
+    url: options.url === undefined ? undefined : new URL(options.url).origin,
+    protocols: (['1.0', '0.3'] as const).filter((version) => protocols.includes(version)),
+    push: push ? { ...PUSH, ...(push === true ? {} : defined(push)) } : undefined,
+    limits: { ...LIMITS, ...defined(options.limits ?? {}) },
+    shutdownTimeoutMs: options.shutdownTimeoutMs ?? 10_000,
+    deduplicateMs: options.deduplicateMs ?? 600_000,
+    leaseMs: options.leaseMs ?? 15_000,
+    storeTimeoutMs: options.storeTimeoutMs ?? 5000,
+    heartbeatMs: options.heartbeatMs ?? 15_000,
+    extensions: options.extensions ?? [],
+    tenants: Boolean(tenants),
+    knownTenants: Array.isArray(tenants) ? tenants : undefined,
+    publicDecorators: options.publicDecorators ?? [],
+  };
+}
+
+/** An option that is `undefined`, as an unset variable gives, is an option left out. */
+function defined<T extends object>(options: T): T {
+  return Object.fromEntries(
+    Object.entries(options).filter(([, value]) => value !== undefined),
+  ) as T;
+}

@@ -1,0 +1,87 @@
+import {
+  checkOptions,
+  flag,
+  oneOf,
+  required,
+  text,
+  texts,
+  wholeNumber,
+  type Rules,
+} from '../protocol/option-rules.js';
+import type { MarkedMethod } from './nest/discovery.js';
+import type { AgentSkillOptions } from './skill.decorators.js';
+
+const RULES: Rules<AgentSkillOptions> = {
+  id: required(text),
+  description: required(text),
+  name: text,
+  tags: texts,
+  examples: texts,
+  inputModes: texts,
+  outputModes: texts,
+  default: flag,
+  reply: oneOf('task', 'message'),
+  whileRunning: oneOf('reject', 'queue'),
+  timeoutMs: wholeNumber(1, 2 ** 31 - 1),
+  retry: {
+    must: 'true or a number of retries',
+    test: (v) => flag.test(v) || wholeNumber(0).test(v),
+  },
+  scopes: texts,
+  public: flag,
+  agent: { must: 'a name or a list of names', test: (v) => text.test(v) || texts.test(v) },
+};
+
+/** Throws, naming the place and the remedy, unless these methods make a well-formed agent. */
+export function checkSkills(methods: readonly MarkedMethod[], hasRouter: boolean): void {
+  const skills = new Map<string, string>();
+  const customs = new Map<string, string>();
+  const defaults: string[] = [];
+  const claim = (taken: Map<string, string>, what: string, name: string, label: string) => {
+    if (taken.has(name)) {
+      throw new Error(
+        `The ${what} "${name}" is declared twice, by ${taken.get(name)} and by ${label}. ` +
+          'Rename one, or provide the class in one module only.',
+      );
+    }
+    taken.set(name, label);
+  };
+  for (const { label, marks } of methods) {
+    for (const mark of marks) {
+      if (mark.kind === 'method') claim(customs, 'method', mark.name, label);
+      if (mark.kind !== 'skill') continue;
+      const { options } = mark;
+      checkOptions(`@AgentSkill on ${label}`, options, RULES);
+      claim(skills, 'skill id', options.id, label);
+      if (options.default) defaults.push(options.id);
+      if (options.reply === 'message' && (options.retry || options.whileRunning === 'queue')) {
+        throw new Error(
+          `@AgentSkill on ${label}: retry and whileRunning need a task; remove reply: 'message'`,
+        );
+      }
+    }
+  }
+  for (const { label, marks } of methods) {
+    for (const mark of marks) {
+      if (mark.kind !== 'cancel' || mark.skillId === undefined || skills.has(mark.skillId))
+        continue;
+      throw new Error(
+        `@OnCancel on ${label} names the skill "${mark.skillId}", which does not exist`,
+      );
+    }
+  }
+  if (skills.size === 0) {
+    throw new Error(
+      "The agent has no skill. Put @AgentSkill on a method, and its class in a module's providers.",
+    );
+  }
+  if (defaults.length > 1) {
+    throw new Error(`Only one skill can be the default, and these all are: ${defaults.join(', ')}`);
+  }
+  if (skills.size > 1 && defaults.length === 0 && !hasRouter) {
+    throw new Error(
+      `Most clients name no skill, and this agent has several: ${[...skills.keys()].join(', ')}. ` +
+        'Give one of them default: true, or set the router option.',
+    );
+  }
+}

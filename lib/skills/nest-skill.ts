@@ -1,0 +1,148 @@
+import { denied, unauthenticated, type Authenticator } from '../auth/authenticator.js';
+import { standIn, type AuthenticatedCall, type Exchange } from '../auth/exchange.js';
+import { refusalOfException } from '../auth/http-refusals.js';
+import type { SkillDescription } from '../card/card-settings.js';
+import { SkillRefusal } from '../protocol/errors.js';
+import type { Limits } from '../protocol/limits.js';
+import { toJsonSchema } from '../protocol/schemas/data-schema.js';
+import { checkDepth } from '../protocol/validation/parse-params.js';
+import type { Call } from '../tasks/call.js';
+import type { AgentContext } from '../tasks/turns/agent-context.js';
+import type { AgentResponse } from '../tasks/turns/agent-response.js';
+import type { Execution, Skill } from '../tasks/turns/skill.js';
+import { assertModes, findData } from './input-data.js';
+import { Invocation, type Handler } from './nest/handler.js';
+import { isChunks, Results } from './results.js';
+import type { AgentSkillOptions } from './skill.decorators.js';
+
+/** What the skills of an agent share. */
+export interface SkillHost {
+  readonly authenticator: Authenticator;
+  readonly limits: Limits;
+  /** Told which request a turn runs with, so that its cancel hooks get the same scope. */
+  began(context: AgentContext, request: object): void;
+}
+
+/** A decorated method as a skill. */
+export class NestSkill implements Skill {
+  readonly id: string;
+  readonly reply: Skill['reply'];
+  readonly whileRunning: Skill['whileRunning'];
+  readonly timeoutMs: number | undefined;
+  readonly retries: number;
+  readonly description: SkillDescription;
+
+  constructor(
+    readonly options: AgentSkillOptions,
+    private readonly handler: Handler,
+    private readonly host: SkillHost,
+  ) {
+    const { id, description, examples, inputModes, outputModes, retry } = options;
+    this.id = id;
+    this.reply = options.reply ?? 'task';
+    this.whileRunning = options.whileRunning ?? 'reject';
+    this.timeoutMs = options.timeoutMs;
+    this.retries = retry === true ? 3 : retry || 0;
+    const data = handler.parameters.find((parameter) => parameter.data)?.data;
+    const schema = data?.schema && toJsonSchema(data.schema);
+    const { required: _required, ...partialSchema } = schema ?? {};
+    this.description = {
+      id,
+      name: options.name ?? id,
+      description,
+      tags: options.tags?.length ? options.tags : [id],
+      ...(examples && { examples }),
+      ...(inputModes && { inputModes }),
+      ...(outputModes && { outputModes }),
+      scopes: options.scopes ?? [],
+      public: options.public ?? true,
+      inputSchema: schema && data.partial ? partialSchema : schema,
+    };
+  }
+
+  admit(context: AgentContext, call: Call): Execution | Promise<Execution> {
+    const invocation = this.invocation(context, (call as AuthenticatedCall).exchange);
+    const execution: Execution = (response) => this.execute(invocation, context, response);
+    const { inputModes, scopes, public: isPublic } = this.description;
+    if (this.handler.isOpen && !inputModes && isPublic && scopes.length === 0) return execution;
+    return (async () => {
+      await this.authorize(invocation, call);
+      if (inputModes) assertModes(context.parts, inputModes);
+      await this.handler.pipe(invocation);
+      return execution;
+    })();
+  }
+
+  restore(context: AgentContext): Execution {
+    return (response) => {
+      const invocation = this.invocation(context, standIn({ user: context.user }));
+      return this.execute(invocation, context, response);
+    };
+  }
+
+  /** Whether the caller would pass the skill's scopes and guards. */
+  mayUse(call: AuthenticatedCall): Promise<boolean> {
+    // A guard's headers are no part of the answer to the call that asks.
+    const exchange = Object.create(call.exchange, {
+      response: { value: standIn().response },
+    }) as Exchange;
+    const invocation = new Invocation(this.handler, exchange, { user: call.user }, () => undefined);
+    return this.authorize(invocation, call).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  private async authorize(invocation: Invocation, { user, owner }: Call): Promise<void> {
+    const { scopes, public: isPublic } = this.description;
+    if (owner === undefined && (!isPublic || scopes.length > 0)) throw unauthenticated();
+    const granted = scopes.length > 0 ? this.host.authenticator.scopesOf(user) : [];
+    const missing = scopes.filter((scope) => !granted.includes(scope));
+    if (missing.length > 0) throw denied(`The caller lacks the scope ${missing.join(', ')}`);
+    await this.handler.guard(invocation);
+  }
+
+  private invocation(context: AgentContext, exchange: Exchange): Invocation {
+    return new Invocation(this.handler, exchange, context, () => {
+      const found = findData(context.parts);
+      // JSON inside a text part has not met the limit yet.
+      if (found?.field.endsWith('.text')) {
+        checkDepth(found.value, found.field, this.host.limits.maxJsonDepth);
+      }
+      return found;
+    });
+  }
+
+  private async execute(
+    invocation: Invocation,
+    context: AgentContext,
+    response: AgentResponse,
+  ): Promise<void> {
+    const { handler, host } = this;
+    const results = new Results(
+      context,
+      response,
+      handler.serializeOptions,
+      host.limits.maxTaskBytes,
+    );
+    host.began(context, invocation.request);
+    const call = () => handler.call(invocation, response, [context, response]);
+    try {
+      if (!handler.isIntercepted) return await results.deliver(await call());
+      // Interceptors see each chunk of a stream, and the one value of any other result.
+      let chunked = false;
+      const intercepted = await handler.intercept(invocation, async () => {
+        const result = await call();
+        return (chunked = isChunks(result)) ? results.toObservable(result as never) : result;
+      });
+      await results.observe(intercepted, () => chunked);
+    } catch (error) {
+      try {
+        await results.deliver(await handler.filter(invocation, error));
+      } catch (unhandled) {
+        const refusal = refusalOfException(unhandled);
+        throw refusal ? new SkillRefusal(refusal) : unhandled;
+      }
+    }
+  }
+}

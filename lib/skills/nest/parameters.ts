@@ -1,0 +1,157 @@
+import {
+  ValidationPipe,
+  type ArgumentMetadata,
+  type ExecutionContext,
+  type PipeTransform,
+  type Type,
+} from '@nestjs/common';
+import { PARAMTYPES_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
+import { ParamsTokenFactory } from '@nestjs/core/pipes/params-token-factory.js';
+import { RouteParamsFactory } from '@nestjs/core/router/route-params-factory.js';
+import { all, type Source, type Sources } from '../../auth/injector.js';
+import { InvalidInputError } from '../../protocol/errors.js';
+import { isDataSchema, validateData, type DataSchema } from '../../protocol/schemas/data-schema.js';
+import type { FoundData } from '../input-data.js';
+import { paramMarksOf, type ParamMark, type Pipe } from '../param.decorators.js';
+import type { Method } from './discovery.js';
+
+/** What a handler's parameters are taken from. */
+export interface Arguments {
+  readonly request: object;
+  readonly context: { user: unknown; textContent?: string; files?: unknown };
+  data(): FoundData | undefined;
+  /** What custom parameter decorators see. */
+  host(): ExecutionContext;
+}
+
+/** One parameter of a handler. */
+export interface Parameter {
+  readonly index: number;
+  /** The response exists only once the turn runs. */
+  readonly isResponse: boolean;
+  /** Whether `value` gives a promise, which must be awaited. */
+  readonly isAsync: boolean;
+  readonly data?: { schema: DataSchema | undefined; partial: boolean };
+  value(args: Arguments, response?: unknown): unknown;
+}
+
+interface NestParam {
+  index: number;
+  data?: string;
+  pipes?: Pipe[];
+  factory?: (data: unknown, context: ExecutionContext) => unknown;
+}
+
+/** Reads a method's parameters. `shared` are the global, class and method pipes. */
+export async function parametersOf(
+  { type, name }: Method,
+  shared: readonly Source<PipeTransform>[],
+  resolve: (pipes: Pipe[]) => Promise<Source<PipeTransform>[]>,
+): Promise<Parameter[]> {
+  let owner = type.prototype as object;
+  while (!Object.hasOwn(owner, name)) owner = Object.getPrototypeOf(owner) as object;
+  const types = (Reflect.getMetadata(PARAMTYPES_METADATA, owner, name) ?? []) as Type[];
+  const parameters: Parameter[] = [];
+
+  for (const mark of paramMarksOf(owner, name)) {
+    const { index, source, property } = mark;
+    const own = await resolve(mark.pipes);
+    if (source === 'data') {
+      parameters.push(dataParameter(mark, types[index], all(shared), all(own)));
+      continue;
+    }
+    const pipes = source === 'context' || source === 'response' ? own : [...shared, ...own];
+    const metadata: ArgumentMetadata = { type: 'custom', metatype: types[index], data: property };
+    const parameter = piped(index, pipes, metadata, ({ context }, response) => {
+      if (source === 'text') return context.textContent;
+      if (source === 'files') return context.files;
+      if (source !== 'caller') return source === 'context' ? context : response;
+      return property
+        ? (context.user as Record<string, unknown> | undefined)?.[property]
+        : context.user;
+    });
+    parameters.push({ ...parameter, isResponse: source === 'response' });
+  }
+
+  const nestParams = (Reflect.getOwnMetadata(ROUTE_ARGS_METADATA, owner.constructor, name) ??
+    {}) as Record<string, NestParam>;
+  for (const [key, { index, data, pipes = [], factory }] of Object.entries(nestParams)) {
+    const kind = Number.parseInt(key);
+    const token = factory ? 'custom' : new ParamsTokenFactory().exchangeEnumForString(kind);
+    const routeParams = new RouteParamsFactory();
+    const metadata: ArgumentMetadata = { type: token, metatype: types[index], data };
+    const sources = [...(factory || token !== 'custom' ? shared : []), ...(await resolve(pipes))];
+    const parameter = piped(index, sources, metadata, (args) => {
+      if (factory) return factory(data, args.host());
+      const [req, res] = args.host().getArgs<[object, object]>();
+      return routeParams.exchangeKeyForValue(kind, data!, { req, res, next: () => undefined });
+    });
+    parameters.push({ ...parameter, isAsync: true });
+  }
+  return parameters;
+}
+
+function piped(
+  index: number,
+  sources: readonly Source<PipeTransform>[],
+  metadata: ArgumentMetadata,
+  extract: Parameter['value'],
+): Parameter {
+  if (sources.length === 0) return { index, isResponse: false, isAsync: false, value: extract };
+  const pipes = all(sources);
+  const value = async (args: Arguments, response: unknown) =>
+    through(await pipes(args.request), await extract(args, response), metadata);
+  return { index, isResponse: false, isAsync: true, value };
+}
+
+async function through(
+  pipes: readonly PipeTransform[],
+  value: unknown,
+  metadata: ArgumentMetadata,
+): Promise<unknown> {
+  for (const pipe of pipes) value = await pipe.transform(value, metadata);
+  return value;
+}
+
+/** `@InputData()` is a body to pipes. Its own check comes where a global `ValidationPipe` would. */
+function dataParameter(
+  { index, optional = false, partial = false, schema: given }: ParamMark,
+  metatype: Type | undefined,
+  shared: Sources<PipeTransform>,
+  own: Sources<PipeTransform>,
+): Parameter {
+  const schema = given ?? (isDataSchema(metatype) ? metatype : undefined);
+  const dto = typeof schema === 'function' && !partial ? (schema as Type) : undefined;
+  const metadata: ArgumentMetadata = { type: 'body', metatype: schema ? dto : metatype };
+  const isValidator = (pipe: PipeTransform) =>
+    schema !== undefined && pipe instanceof ValidationPipe;
+
+  const value = async (args: Arguments) => {
+    const found = args.data();
+    if (!found && optional) return undefined;
+    if (!found) {
+      const description = 'must have a data part, or a text part that holds a JSON object';
+      throw new InvalidInputError([{ field: 'message.parts', description }]);
+    }
+    const ownPipes = await own(args.request);
+    const check = (data: unknown) =>
+      schema ? validateData(schema, data, found.field, partial) : data;
+    let data = found.value;
+    for (const pipe of [...(await shared(args.request)), ...ownPipes.filter(isValidator)]) {
+      if (!isValidator(pipe)) data = await pipe.transform(data, metadata);
+      else if (dto) {
+        try {
+          // Only an instance is kept, so that no @Transform() is applied twice.
+          const checked: unknown = await pipe.transform(data, metadata);
+          if (checked instanceof dto) data = checked;
+        } catch (error) {
+          await check(data); // If it fails too, its error has the fields' paths.
+          throw error;
+        }
+      }
+    }
+    const rest = ownPipes.filter((pipe) => !isValidator(pipe));
+    return through(rest, await check(data), metadata);
+  };
+  return { index, isResponse: false, isAsync: true, data: { schema, partial }, value };
+}

@@ -1,0 +1,156 @@
+import type { Type } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { Authenticator } from '../auth/authenticator.js';
+import { standIn, type AuthenticatedCall } from '../auth/exchange.js';
+import { refusalOfException } from '../auth/http-refusals.js';
+import { instanceOf, type Injector, type Source } from '../auth/injector.js';
+import type { SkillDescription } from '../card/card-settings.js';
+import { A2AError, invalidParams } from '../protocol/errors.js';
+import type { Limits } from '../protocol/limits.js';
+import type { Call } from '../tasks/call.js';
+import type { AgentContext } from '../tasks/turns/agent-context.js';
+import type { AgentResponse } from '../tasks/turns/agent-response.js';
+import { concealed } from '../tasks/turns/failures.js';
+import type { Skill, Skills } from '../tasks/turns/skill.js';
+import { checkSkills } from './check-skills.js';
+import { callMethod } from './custom-method.js';
+import { NestSkill, type SkillHost } from './nest-skill.js';
+import type { MarkedMethod } from './nest/discovery.js';
+import { Handler } from './nest/handler.js';
+import type { SkillRouter } from './skill.decorators.js';
+
+/** The `router` option: a function, an object with `route`, or a class of one that DI builds. */
+export type RouterOption = SkillRouter['route'] | SkillRouter | Type<SkillRouter>;
+
+interface CancelHook {
+  readonly skillId: string | undefined;
+  readonly method: MarkedMethod;
+  readonly provider: Source<Record<string, (...args: unknown[]) => unknown>>;
+}
+
+/** The skills, cancel hooks and custom methods of one agent. */
+export class SkillRegistry implements Skills, SkillHost {
+  private readonly skills = new Map<string, NestSkill>();
+  private readonly methods = new Map<string, Handler>();
+  private readonly hooks: CancelHook[] = [];
+  private fallback: NestSkill | undefined;
+  private router: Source<SkillRouter> | undefined;
+  /** Kept only if a cancel hook is request-scoped. */
+  private requests: WeakMap<AgentContext, object> | undefined;
+
+  constructor(
+    readonly authenticator: Authenticator,
+    readonly limits: Limits,
+  ) {}
+
+  async boot(
+    methods: readonly MarkedMethod[],
+    router: RouterOption | undefined,
+    injector: Injector,
+    config: ApplicationConfig,
+  ): Promise<void> {
+    checkSkills(methods, router !== undefined);
+    for (const method of methods) {
+      let handler: Handler | undefined;
+      for (const mark of method.marks) {
+        if (mark.kind === 'cancel') {
+          const provider: CancelHook['provider'] = injector.registered(method.wrapper);
+          this.hooks.push({ skillId: mark.skillId, method, provider });
+          if (!('instance' in provider)) this.requests ??= new WeakMap();
+          continue;
+        }
+        handler ??= await new Handler(method, injector).boot(config);
+        if (mark.kind === 'method') this.methods.set(mark.name, handler);
+        else this.skills.set(mark.options.id, new NestSkill(mark.options, handler, this));
+      }
+    }
+    const skills = [...this.skills.values()];
+    this.fallback = skills.length === 1 ? skills[0] : skills.find((skill) => skill.options.default);
+    if (typeof router === 'function' && !('route' in ((router.prototype ?? {}) as object))) {
+      this.router = { instance: { route: router as SkillRouter['route'] } };
+    } else if (router)
+      this.router = await injector.option(router as SkillRouter | Type<SkillRouter>);
+  }
+
+  get(id: string): Skill | undefined {
+    return this.skills.get(id);
+  }
+
+  descriptions(): SkillDescription[] {
+    return [...this.skills.values()].map((skill) => skill.description);
+  }
+
+  /** The public skills, and the others that this caller may use. */
+  async visibleTo(call: AuthenticatedCall): Promise<SkillDescription[]> {
+    const visible = [];
+    for (const skill of this.skills.values()) {
+      if (skill.description.public || (await skill.mayUse(call))) visible.push(skill.description);
+    }
+    return visible;
+  }
+
+  route(context: AgentContext, call: Call): Skill | Promise<Skill> {
+    const named = context.requestedSkill;
+    if (!named && !this.router) return this.fallback!;
+    const authenticated = call as AuthenticatedCall;
+    if (!named) return this.ask(context, authenticated);
+    const skill = typeof named.id === 'string' ? this.skills.get(named.id) : undefined;
+    if (skill?.description.public) return skill;
+    const unknown = () => this.refuse(named.field, 'is not a skill of this agent', authenticated);
+    if (!skill) return unknown();
+    // To a caller who may not use it, a skill that is not public does not exist.
+    const admit = async () => {
+      try {
+        return await skill.admit(context, call);
+      } catch (error) {
+        const { httpStatus } =
+          error instanceof A2AError ? error : (refusalOfException(error) ?? {});
+        if (httpStatus === 401 || httpStatus === 403) return unknown();
+        throw error;
+      }
+    };
+    return Object.create(skill, { admit: { value: admit } }) as Skill;
+  }
+
+  began(context: AgentContext, request: object): void {
+    this.requests?.set(context, request);
+  }
+
+  async canceled(context: AgentContext, response: AgentResponse, reason: string): Promise<void> {
+    const hooks = this.hooks.filter(({ skillId = context.skillId }) => skillId === context.skillId);
+    if (hooks.length === 0) return;
+    const request = this.requests?.get(context) ?? standIn({ user: context.user }).request;
+    const run = async ({ method, provider }: CancelHook) => {
+      try {
+        await (
+          await instanceOf(provider, request)
+        )[method.name]!(context, response, reason);
+      } catch (error) {
+        concealed(`${method.label} threw for task ${context.taskId}`, error);
+      }
+    };
+    await Promise.all(hooks.map(run));
+  }
+
+  hasMethod(name: string): boolean {
+    return this.methods.has(name);
+  }
+
+  callMethod(name: string, params: unknown, call: AuthenticatedCall): Promise<unknown> {
+    return callMethod(this.methods.get(name)!, params, call);
+  }
+
+  private async ask(context: AgentContext, call: AuthenticatedCall): Promise<Skill> {
+    const id = await (await instanceOf(this.router!, call.exchange.request)).route(context);
+    const skill = id ? this.skills.get(id) : this.fallback;
+    if (skill) return skill;
+    if (id)
+      throw new Error(`The router chose the skill ${JSON.stringify(id)}, which does not exist`);
+    return this.refuse('message.metadata.skillId', 'is needed for this message', call);
+  }
+
+  private async refuse(field: string, why: string, call: AuthenticatedCall): Promise<never> {
+    const ids = (await this.visibleTo(call)).map(({ id }) => id);
+    throw invalidParams(field, `${why}; the skills are: ${ids.join(', ')}`);
+  }
+}
