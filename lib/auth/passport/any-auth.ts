@@ -1,7 +1,8 @@
 import { UnauthorizedException, type CanActivate, type ExecutionContext } from '@nestjs/common';
 import type { CallRequest } from '../exchange.js';
+import { identify } from '../owner.js';
 import { MissingCredential, PassportGuard } from './passport-guard.js';
-import { optionErrors, subject, type ReadyAuth } from './ready-auth.js';
+import { optionErrors, type ReadyAuth } from './ready-auth.js';
 
 /** The options of {@link anyAuth}. */
 export interface AnyAuthOptions {
@@ -42,7 +43,7 @@ export function anyAuth(methods: readonly ReadyAuth[], options: AnyAuthOptions =
       );
     }
     guards.set(name, guard);
-    owners.set(name, method.owner);
+    owners.set(name, method.owner?.bind(method));
   });
 
   return {
@@ -50,11 +51,10 @@ export function anyAuth(methods: readonly ReadyAuth[], options: AnyAuthOptions =
     guards: [new AnyGuard(guards)],
     owner(user) {
       const scheme = (user as { authScheme?: string } | undefined)?.authScheme;
-      // A user that no scheme identified is one that app code vouches for.
-      const owner = (owners.get(scheme) ?? subject)(user);
-      const named = typeof owner === 'number' || (typeof owner === 'string' && owner !== '');
-      if (!named) return undefined;
-      return options.sharedOwners || !owners.has(scheme) ? owner : `${scheme}:${owner}`;
+      const owner = identify(user, owners.get(scheme));
+      // A user that no scheme identified is one that app code vouches for, under its full name.
+      if (owner === undefined || options.sharedOwners || !owners.has(scheme)) return owner;
+      return `${scheme}:${owner}`;
     },
   };
 }

@@ -2,7 +2,7 @@ import { createHmac, generateKeySync } from 'node:crypto';
 import { UnauthorizedException } from '@nestjs/common';
 import CustomStrategy from 'passport-custom';
 import { MissingCredential, PassportGuard } from './passport-guard.js';
-import { isText, optionErrors, subject, type ReadyAuth, type SchemeOptions } from './ready-auth.js';
+import { isText, optionErrors, type ReadyAuth, type SchemeOptions } from './ready-auth.js';
 
 /** One key, and whose it is. */
 export interface ApiKey {
@@ -48,7 +48,6 @@ export function apiKeyAuth(options: ApiKeyAuthOptions): ReadyAuth {
   return {
     schemes: { [name]: { type: 'apiKey', in: 'header', name: header, description } },
     guards: [guard],
-    owner: subject,
   };
 }
 

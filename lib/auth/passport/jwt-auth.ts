@@ -4,7 +4,7 @@ import type { SecurityScheme } from '../../protocol/card-types.js';
 import type { CallRequest } from '../exchange.js';
 import { jwtKeys, type JwtKeyOptions } from './jwt-keys.js';
 import { MissingCredential, PassportGuard } from './passport-guard.js';
-import { isText, optionErrors, subject, type ReadyAuth, type SchemeOptions } from './ready-auth.js';
+import { isText, optionErrors, type ReadyAuth, type SchemeOptions } from './ready-auth.js';
 
 /** The `@Caller()` of a call made with a token: its verified claims. */
 export interface JwtClaims {
@@ -23,7 +23,7 @@ export interface JwtAuthOptions extends JwtKeyOptions, SchemeOptions {
   audience: string | readonly string[] | undefined;
   /** How far the issuer's clock may be from this one, up to 300. By default 5. */
   clockToleranceSeconds?: number;
-  /** Whose tasks a token reaches. By default its `sub`. */
+  /** Whose tasks a token reaches. By default `sub ?? id ?? userId`. */
   owner?(this: void, claims: JwtClaims): string | number | null | undefined;
   /** For the card, in place of plain bearer: an `oauth2` or `openIdConnect` scheme. */
   scheme?: SecurityScheme;
@@ -76,7 +76,7 @@ export function jwtAuth(options: JwtAuthOptions): ReadyAuth {
   return {
     schemes: { [name]: { description, ...scheme } },
     guards: [new PassportGuard(strategy, refusal)],
-    owner: options.owner ?? subject,
+    owner: options.owner,
   };
 }
 

@@ -4,7 +4,6 @@ import type { AuthOptions } from '../auth-options.js';
 /** A complete `auth` option. Spread it to add guards, `scopes` or `serializeUser`. */
 export interface ReadyAuth extends AuthOptions {
   guards: CanActivate[];
-  owner: NonNullable<AuthOptions['owner']>;
 }
 
 /** How a way to authenticate appears on the card. */
@@ -13,11 +12,6 @@ export interface SchemeOptions {
   name?: string;
   /** Tells callers where to get a credential. */
   description?: string;
-}
-
-/** The owner of a user whom a key or a token identified. */
-export function subject(user: unknown): string | number | undefined {
-  return (user as { sub?: string | number } | undefined)?.sub;
 }
 
 /** Makes one function's boot errors, which name the option at fault and the remedy. */
