@@ -1,0 +1,111 @@
+import { readFile } from 'node:fs/promises';
+import { chromium, type Browser, type BrowserContextOptions, type Page } from 'playwright-core';
+import { findProgram, needsProgram } from '../support/needs-program.js';
+
+const executablePath = findProgram('chromium') ?? findProgram('chromium-browser');
+
+export const describeInBrowser = needsProgram({
+  name: 'Chromium',
+  path: executablePath,
+  install: 'apt-get install chromium',
+});
+
+// Without these Chromium calls its maker's servers at every start.
+const OFFLINE = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+];
+
+let browser: Promise<Browser> | undefined;
+let opened: Playground[] = [];
+
+/** The playground as a user handles it. */
+export class Playground {
+  /** Uncaught errors, CSP violations and dialogs. Any of them fails the test. */
+  readonly faults: string[] = [];
+  readonly requests: string[] = [];
+
+  constructor(readonly page: Page) {
+    page.setDefaultTimeout(15_000);
+    page.on('pageerror', (error) => this.faults.push(error.message));
+    page.on('request', (request) => this.requests.push(request.url()));
+    page.on('console', (line) => {
+      if (/Content Security Policy|Trusted/.test(line.text())) this.faults.push(line.text());
+    });
+    page.on('dialog', (dialog) => {
+      this.faults.push(`A dialog opened: ${dialog.message()}`);
+      void dialog.dismiss();
+    });
+  }
+
+  get chat() {
+    return this.page.getByRole('log');
+  }
+
+  click(name: string) {
+    return this.page.getByRole('button', { name, exact: true }).click();
+  }
+
+  tab(name: string) {
+    return this.page.getByRole('tab', { name, exact: true }).click();
+  }
+
+  field(label: string) {
+    return this.page.getByLabel(label, { exact: true });
+  }
+
+  async send(text: string, skill?: string) {
+    if (skill) await this.field('Skill').selectOption(skill);
+    await this.field('Message').fill(text);
+    await this.click('Send');
+  }
+
+  /** Waits until the last task in the chat is in this state. */
+  state(name: string) {
+    return this.chat.locator('.task').last().locator(`.state.${name}`).waitFor();
+  }
+
+  async signIn(label: string, secret: string) {
+    await this.click('Credentials');
+    await this.page.getByRole('dialog').getByLabel(label).fill(secret);
+    await this.click('Apply');
+  }
+
+  async download(filename: string) {
+    const [download] = await Promise.all([
+      this.page.waitForEvent('download'),
+      this.click(`Download ${filename}`),
+    ]);
+    return { name: download.suggestedFilename(), bytes: await readFile(await download.path()) };
+  }
+}
+
+/** Opens a page in a fresh profile, and waits until it shows the card. */
+export async function openPlayground(url: string, options: BrowserContextOptions = {}) {
+  browser ??= chromium.launch({ executablePath, args: OFFLINE });
+  const context = await (
+    await browser
+  ).newContext({
+    viewport: { width: 1280, height: 800 },
+    permissions: ['clipboard-read', 'clipboard-write'],
+    ...options,
+  });
+  const playground = new Playground(await context.newPage());
+  opened.push(playground);
+  await playground.page.goto(url);
+  await playground.page.locator('.interface').first().waitFor({ state: 'attached' });
+  return playground;
+}
+
+afterEach(async () => {
+  const used = opened;
+  opened = [];
+  await Promise.all(used.map(({ page }) => page.context().close()));
+  expect(used.flatMap(({ faults }) => faults)).toEqual([]);
+});
+
+afterAll(async () => (await browser)?.close());

@@ -1,0 +1,87 @@
+import { AgentSkill } from 'a2a-nest';
+import { playgroundDocuments } from '../../lib/playground/playground.js';
+import { startAgent } from '../support/start-agent.js';
+import { describeInBrowser, openPlayground } from './browser.js';
+
+class Hello {
+  @AgentSkill({ id: 'hello', description: 'Says hello' })
+  hello(context) {
+    return `Hello${context.tenant ? `, ${context.tenant}` : ''}!`;
+  }
+}
+
+const start = (options, rest = {}) => startAgent({ options, providers: [Hello], ...rest });
+
+describe.each(['express', 'fastify'])('on %s', (platform) => {
+  it('is off by default', async () => {
+    const { url } = await start({}, { platform });
+    expect((await fetch(`${url}/playground`)).status).toBe(404);
+    expect((await fetch(`${url}/playground/script.js`)).status).toBe(404);
+  });
+
+  it('lets a browser revalidate the script', async () => {
+    const script = `${(await start({ playground: true }, { platform })).url}/playground/script.js`;
+    const headers = { 'if-none-match': (await fetch(script)).headers.get('etag') };
+    expect((await fetch(script, { headers, cache: 'no-cache' })).status).toBe(304);
+  });
+
+  describeInBrowser('the page', () => {
+    it.each([
+      ['/a2a/playground/', {}, undefined],
+      ['/api/v2/a2a/playground?from=docs', {}, 'api/v2'],
+      ['/playground', { path: '/' }, undefined],
+      ['/api/playground/', { path: '/' }, 'api'],
+    ])('works at %s, and loads nothing from elsewhere', async (page, options, prefix) => {
+      const setup = (app) => prefix && app.setGlobalPrefix(prefix);
+      const { origin } = await start({ ...options, playground: true }, { platform, setup });
+      const ui = await openPlayground(origin + page);
+      await ui.send('Hi');
+      await ui.chat.getByText('Hello!').waitFor();
+      expect(ui.requests.filter((url) => !url.startsWith(`${origin}/`))).toEqual([]);
+    });
+  });
+});
+
+it('keeps a base path from becoming markup', async () => {
+  const address = { origin: 'http://localhost', basePath: `/"><script>$&` };
+  const { body } = await playgroundDocuments()[0].render(address, undefined);
+  expect(body).toContain('src="/&#34;&#62;&#60;script&#62;$&#38;/playground/script.js"');
+});
+
+describeInBrowser('the page', () => {
+  it('calls its own origin, whatever address the card gives', async () => {
+    const other = await start({});
+    const agent = await start({ playground: true, url: other.origin });
+    const ui = await openPlayground(`${agent.url}/playground`);
+    await ui.send('Hi');
+    await ui.state('completed');
+    expect(ui.requests.filter((url) => url.startsWith(other.origin))).toEqual([]);
+  });
+
+  it('activates required extensions, and names a tenant', async () => {
+    const extensions = [{ uri: 'urn:example:terms', required: true }];
+    const agent = await start({ playground: true, extensions, tenants: true });
+    const ui = await openPlayground(`${agent.url}/playground`);
+    await ui.signIn('Tenant', 'acme');
+    await ui.send('Hi');
+    await ui.state('completed');
+    expect(await ui.chat.locator('.artifact .text').textContent()).toBe('Hello, acme!');
+  });
+
+  it('shows one pane at a time on a phone, with nothing off the side', async () => {
+    const agent = await start({ playground: true });
+    const ui = await openPlayground(`${agent.url}/playground`, {
+      viewport: { width: 360, height: 640 },
+    });
+    await ui.send('x'.repeat(300));
+    await ui.state('completed');
+    for (const pane of ['Agent', 'Inspect', 'Chat']) {
+      await ui.tab(pane);
+      expect(await ui.page.locator('.pane:visible').count()).toBe(1);
+      const overflow = await ui.page
+        .locator('html, .pane:visible, .scroller:visible')
+        .evaluateAll((all) => all.filter((box) => box.scrollWidth > box.clientWidth).length);
+      expect(overflow).toBe(0);
+    }
+  });
+});
