@@ -47,6 +47,10 @@ export async function startConformanceAgent(
   platform: keyof typeof PLATFORMS,
   port: number,
 ): Promise<INestApplication> {
+  const grpcPort = port && port + 1;
+  // The kit of 0.3 needs a scheme in the address. A 1.0 card leaves it out.
+  const grpcUrl = grpcPort ? `http://${HOST}:${grpcPort}` : undefined;
+
   @Module({
     imports: [
       A2AModule.forRoot({
@@ -55,7 +59,7 @@ export async function startConformanceAgent(
         router: pickSkill,
         // The kit sends one message many times, and expects a task for each.
         deduplicateMs: 0,
-        grpc: new GrpcTransport({ host: HOST, port: port && port + 1 }),
+        grpc: new GrpcTransport({ host: HOST, port: grpcPort, url: grpcUrl }),
         ...PROFILES[profile],
       }),
     ],

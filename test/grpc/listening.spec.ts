@@ -30,15 +30,16 @@ describe('the address', () => {
     });
     expect(card.additionalInterfaces).toContainEqual({
       transport: 'GRPC',
-      url: `http://${address}`,
+      url: address,
     });
   });
 
   it.each([
-    [{ host: '0.0.0.0' }, 'agent.example:50051', 'http://agent.example:50051'],
-    [{ host: '::' }, 'agent.example:50051', 'http://agent.example:50051'],
-    [{ host: '::1' }, '[::1]:50051', 'http://[::1]:50051'],
+    [{ host: '0.0.0.0' }, 'agent.example:50051', 'agent.example:50051'],
+    [{ host: '::' }, 'agent.example:50051', 'agent.example:50051'],
+    [{ host: '::1' }, '[::1]:50051', '[::1]:50051'],
     [{ url: 'https://grpc.example' }, 'grpc.example:443', 'https://grpc.example:443'],
+    [{ url: 'http://127.0.0.1:8080' }, '127.0.0.1:8080', 'http://127.0.0.1:8080'],
     [{ url: 'grpc.example:8443' }, 'grpc.example:8443', 'grpc.example:8443'],
   ])('follows from %j', (options, v1, v03) => {
     expect(addressesOf(new GrpcTransport({ port: 50051, ...options }))).toEqual([v1, v03]);
@@ -89,7 +90,6 @@ needsProgram(openssl)('TLS', () => {
     const agent = await start(false);
     expect(await codeOf(agent.connect(named, credentials.createSsl(pem)))).toBe(status.OK);
     expect(await codeOf(agent.v1)).toBe(status.UNAVAILABLE);
-    expect(addressesOf(agent.grpc)).toEqual([agent.address, `https://${agent.address}`]);
   });
 
   it("can require the client's certificate", async () => {

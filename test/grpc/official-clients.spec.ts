@@ -193,7 +193,7 @@ describe('the official 0.3 client', () => {
     });
     expect(card.additionalInterfaces).toContainEqual({
       transport: 'GRPC',
-      url: `http://${agent.address}`,
+      url: agent.address,
     });
   });
 

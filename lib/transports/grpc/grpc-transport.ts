@@ -91,16 +91,18 @@ export class GrpcTransport implements ServerTransport {
     server.forceShutdown();
   }
 
-  /** 1.0 asks for `host:port`, and 0.3 for a URL. */
+  /**
+   * `host:port`, which clients hand to their gRPC library as it is. Some 0.3 tools want a URL
+   * instead, so that version keeps a scheme that `url` has.
+   */
   address(version: ProtocolVersion, origin: string): string {
-    const { url, credentials } = this.options;
+    const { url } = this.options;
     if (url !== undefined) {
       const [, scheme, host, port = scheme === 'http' ? '80' : '443'] = ADDRESS.exec(url) ?? [];
       return `${scheme && version === '0.3' ? `${scheme}://` : ''}${host}:${port}`;
     }
     const host = EVERY_INTERFACE.includes(this.host) ? new URL(origin).hostname : this.host;
-    const scheme = credentials?._isSecure() ? 'https://' : 'http://';
-    return `${version === '0.3' ? scheme : ''}${host}:${this.port}`;
+    return `${host}:${this.port}`;
   }
 }
 
