@@ -10,6 +10,7 @@ const optionalPeers = Object.keys(manifest.peerDependenciesMeta);
 /** The folders of lib/, top to bottom. Imports point down or sideways, never up. */
 const LAYERS = [
   ['entries', 'testing'],
+  ['agent'],
   ['options'],
   ['client', 'playground'],
   ['transports'],

@@ -93,6 +93,19 @@ export class Bench {
     return entries.map(({ samples }) => samples);
   }
 
+  /** Alternates rounds of a set length, after a warm-up that lets the compiler settle. */
+  alternateTimed<T>(
+    contenders: T[],
+    round: (contender: T, seconds: number) => Promise<Sample>,
+    { length = 1, rounds = this.settings.rounds } = {},
+  ): Promise<Sample[][]> {
+    const { seconds } = this.settings;
+    return this.alternate(contenders, (contender) => round(contender, seconds * length), {
+      warmUp: (contender) => round(contender, seconds * 2),
+      rounds,
+    });
+  }
+
   async close(): Promise<void> {
     for (const started of this.started.toReversed()) await started.stop();
   }

@@ -88,6 +88,7 @@ for (const row of rows) {
   progress(`\n${row.name}`);
   try {
     const own = await runRow(row, settings);
+    if (flags.quick) for (const line of own) delete line.target;
     lines.push(...own);
     progress(own.map(asText).join('\n'));
     progress(`  took ${Math.round((performance.now() - start) / 1000)} s`);
@@ -98,5 +99,6 @@ for (const row of rows) {
 }
 
 const targets = lines.flatMap(({ target }) => target || []);
-progress(`\n${targets.filter(({ met }) => met).length} of ${targets.length} targets met`);
+if (!flags.quick)
+  progress(`\n${targets.filter(({ met }) => met).length} of ${targets.length} targets met`);
 if (flags.markdown) console.log(`${asMarkdown(lines)}\n\nMeasured on ${describeMachine()}.`);

@@ -11,10 +11,15 @@ export interface Request {
   version: string;
   body: string;
   bearer?: string;
+  /** The answer must be longer than this. Its middle is then counted, and not handed over. */
+  bulkBytes?: number;
 }
 
+/** How much of a bulky answer's end is read all the same. */
+const BULK_END_BYTES = 1000;
+
 // Each read is used up before the next, so all sockets can share one buffer.
-const buffer = Buffer.allocUnsafe(256 * 1024);
+const buffer = Buffer.allocUnsafe(64 * 1024);
 
 /**
  * Just enough HTTP/1.1 for the servers here. Node's own client costs about as much as the fastest
@@ -27,11 +32,15 @@ export class HttpChannel implements Channel {
   private framing?: 'length' | 'chunks';
   /** Bytes still to come, of the body or of the present chunk. */
   private remaining = 0;
+  private bulk = false;
+  private missingBytes = 0;
 
   constructor(private readonly port: number) {
     const callback = (size: number) => {
+      this.missingBytes -= size;
       try {
-        this.read(this.unread + buffer.toString('latin1', 0, size));
+        if (this.bulk && this.remaining > size + BULK_END_BYTES) this.remaining -= size;
+        else this.read(this.unread + buffer.toString('latin1', 0, size));
       } catch (error) {
         this.socket.destroy(error);
       }
@@ -42,7 +51,10 @@ export class HttpChannel implements Channel {
       .on('close', () => this.current?.reject(new Error('The connection closed mid-answer.')));
   }
 
-  call({ path, version, body, bearer }: Request, onBody: (piece: string) => void): Promise<void> {
+  call(request: Request, onBody: (piece: string) => void): Promise<void> {
+    const { path, version, body, bearer, bulkBytes = 0 } = request;
+    this.bulk = bulkBytes > 0;
+    this.missingBytes = bulkBytes;
     return new Promise((resolve, reject) => {
       if (this.socket.destroyed) throw new Error('The server closed the connection.');
       this.current = { onBody, resolve, reject };
@@ -105,6 +117,7 @@ export class HttpChannel implements Channel {
   }
 
   private finish(): void {
+    if (this.missingBytes > 0) throw new Error('The answer is too short.');
     this.current.resolve();
     this.current = this.framing = undefined;
   }

@@ -19,7 +19,7 @@ export interface Config {
   extraSkills?: number;
   push?: boolean;
   queue?: { url: string; concurrency: number };
-  /** Loads the build that has the telemetry taken out. */
+  /** Empties the telemetry's hooks before the agent boots. */
   withoutTelemetry?: boolean;
   /** For a client: the agent to call, and whose client to use. */
   origin?: string;

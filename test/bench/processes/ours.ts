@@ -1,4 +1,5 @@
 // The agent on a2a-nest. Optional entries are loaded only where a row asks for them.
+import assert from 'node:assert/strict';
 import { A2AModule, TaskStore } from 'a2a-nest';
 import { release } from './behaviour.js';
 import { config, ready } from './control.js';
@@ -48,6 +49,15 @@ async function createQueue({ url, concurrency } = config.queue) {
   return new BullMqTurnQueue({ connection: { host: hostname, port: Number(port) }, concurrency });
 }
 
+/** Telemetry has no switch, since it is meant to cost nothing. This is the agent without it. */
+async function removeTelemetry() {
+  const { Telemetry } = await import('../dist/esm/telemetry/telemetry.js');
+  const hooks = { call: (_name, _call, run) => run(), trace() {}, turn() {}, streams() {} };
+  assert(Object.keys(hooks).every((name) => name in Telemetry.prototype));
+  Object.assign(Telemetry.prototype, hooks);
+}
+
+if (config.withoutTelemetry) await removeTelemetry();
 const grpc = config.grpc ? await createGrpc() : undefined;
 const { app, port, bootMs } = await listen({
   imports: [

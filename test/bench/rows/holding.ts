@@ -44,12 +44,14 @@ async function fillOurs(bench: Bench, kind: StoreConfig['kind'], tasks: number) 
 
 function alternateLists(bench: Bench, contenders: Filled[], page: (typeof PAGES)[number]) {
   const isRight = (body: string) => body.split('TASK_STATE_COMPLETED').length === PAGE_SIZE + 1;
-  return bench.alternate(contenders, ({ server, pages }) =>
-    runLoad(server, () => ({ request: rpc('ListTasks', pages[page]), isRight }), {
-      seconds: bench.settings.seconds / 8,
-      connections: 1,
-    }),
-  );
+  function list({ server, pages }: Filled, seconds: number) {
+    const next = () => ({ request: rpc('ListTasks', pages[page]), isRight });
+    return runLoad(server, next, { seconds, connections: 1 });
+  }
+  const { seconds } = bench.settings;
+  return bench.alternate(contenders, (filled) => list(filled, seconds / 8), {
+    warmUp: (filled) => list(filled, seconds / 2),
+  });
 }
 
 const listRow = (kind: StoreConfig['kind']): Row => ({

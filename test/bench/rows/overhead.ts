@@ -2,9 +2,9 @@
 import type { Bench, Row } from '../bench.js';
 import type { Child } from '../child.js';
 import { cost, count } from '../lines.js';
+import { runSends } from '../load/requests.js';
 
 function alternateCalls(bench: Bench, clients: Child[], chunks?: number) {
-  const { rounds, seconds } = bench.settings;
   async function run(client: Child, seconds: number) {
     let calls: number;
     const { ms, cpuUs } = await client.measure(async () => {
@@ -12,10 +12,7 @@ function alternateCalls(bench: Bench, clients: Child[], chunks?: number) {
     });
     return { ms: ms / calls, cpuUs: cpuUs / calls };
   }
-  return bench.alternate(clients, (client) => run(client, seconds / 4), {
-    warmUp: (client) => run(client, seconds * 2),
-    rounds: rounds * 3,
-  });
+  return bench.alternateTimed(clients, run, { length: 1 / 4, rounds: bench.settings.rounds * 3 });
 }
 
 export const overheadRows: Row[] = [
@@ -35,6 +32,23 @@ export const overheadRows: Row[] = [
       return [
         cost('Client: a send', 'ms', sends, 'SDK client', 1.1),
         cost(`Client: a stream of ${count(chunks)} chunks`, 'ms', streams, 'SDK client', 1.1),
+      ];
+    },
+  },
+
+  {
+    name: 'overhead/telemetry',
+    async run(bench) {
+      // Two processes of one program differ by a percent or two, so each side has several.
+      const servers: Child[] = [];
+      for (const withoutTelemetry of [false, true, false, true, false, true]) {
+        servers.push(await bench.start('ours', { platform: 'fastify', withoutTelemetry }));
+      }
+      const send = (server: Child, seconds: number) => runSends(server, { seconds });
+      const samples = await bench.alternateTimed(servers, send, { length: 1 / 2 });
+      const sides = [0, 1].map((side) => samples.filter((_, index) => index % 2 === side).flat());
+      return [
+        cost('Idle telemetry: CPU for a send, Fastify', 'cpuUs', sides, 'No telemetry', 1.02),
       ];
     },
   },

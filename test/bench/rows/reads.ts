@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import type { Row } from '../bench.js';
 import { advantage } from '../lines.js';
 import { resultOf, runLoad } from '../load/requests.js';
@@ -14,16 +15,18 @@ const getTaskRow = (name: string, title: string, bytes: number): Row => ({
     ]) {
       const params = { message: message({ text: `bytes ${bytes}` }) };
       const { task } = await resultOf(server, 'SendMessage', params);
+      const { artifacts } = await resultOf(server, 'GetTask', { id: task.id });
+      assert.equal(artifacts[0].parts[0].text, 'x'.repeat(bytes));
       const call = {
-        request: rpc('GetTask', { id: task.id }),
-        isRight: (body: string) =>
-          body.length > bytes && body.includes(task.id) && JSON_RPC.completed.test(body),
+        request: { ...rpc('GetTask', { id: task.id }), bulkBytes: bytes },
+        isRight: (body: string) => body.includes(task.id) && JSON_RPC.completed.test(body),
       };
       contenders.push({ server, call });
     }
 
-    const [express, fastify, sdk] = await bench.alternate(contenders, ({ server, call }) =>
-      runLoad(server, () => call, { seconds: bench.settings.seconds }),
+    const [express, fastify, sdk] = await bench.alternateTimed(
+      contenders,
+      ({ server, call }, seconds) => runLoad(server, () => call, { seconds }),
     );
     return [
       advantage(`GetTask, ${title}, Express`, 'rate', [express, sdk], 1.5),

@@ -4,13 +4,9 @@ import { advantage } from '../lines.js';
 import { runSends } from '../load/requests.js';
 import { JSON_RPC, OTHER_WIRES } from '../load/wires.js';
 
-/** Rounds of blocking sends, after a warm-up long enough for the compiler to settle. */
-export function alternateSends(bench: Bench, servers: Child[], wire = JSON_RPC, rounds?: number) {
-  const { seconds } = bench.settings;
-  return bench.alternate(servers, (server) => runSends(server, { seconds, wire }), {
-    warmUp: (server) => runSends(server, { seconds: seconds * 2, wire }),
-    rounds,
-  });
+/** Rounds of blocking sends. */
+export function alternateSends(bench: Bench, servers: Child[], wire = JSON_RPC) {
+  return bench.alternateTimed(servers, (server, seconds) => runSends(server, { seconds, wire }));
 }
 
 export const sendRows: Row[] = [
