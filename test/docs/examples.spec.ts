@@ -7,7 +7,7 @@ const WRONG_EXAMPLE = "import { A2AModule } from 'a2a-nest';\nA2AModule.forRoot(
 
 const TSCONFIG = {
   extends: '../../tsconfig.json',
-  compilerOptions: { moduleDetection: 'force', types: ['node', 'jest'] },
+  compilerOptions: { moduleDetection: 'force', declaration: false, types: ['node', 'jest'] },
   include: ['.'],
 };
 
