@@ -1,4 +1,5 @@
-import { validateHeaderName, validateHeaderValue } from 'node:http';
+import http from 'node:http';
+import https from 'node:https';
 import { context as traceContext, propagation } from '@opentelemetry/api';
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { A2AError } from '../protocol/errors.js';
@@ -14,17 +15,36 @@ const MAX_REDIRECTS = 5;
 /** How long a stream that is no longer read gets to end by itself, which keeps its socket. */
 const LINGER_MS = 100;
 
+/** An idle socket is closed ahead of the 5 s after which common servers close theirs. */
+const POOL = { keepAlive: true, timeout: 4_000 };
+const HTTP = { protocol: http, pool: new http.Agent(POOL) };
+const HTTPS = { protocol: https, pool: new https.Agent(POOL) };
+
 const utf8 = new TextDecoder();
 
-/** One HTTP request to an agent: its headers, where it may go, its time-out and its size limit. */
+/** What is sent. */
+export interface Outgoing {
+  method?: string;
+  headers: RequestHeaders;
+  body?: string;
+}
+
+/**
+ * One HTTP request to an agent: its headers, where it may go, its time-out and its size limit.
+ * It does without `fetch`, which is slow to abort and gives up on any answer after 5 minutes.
+ */
 export class AgentRequest {
-  private readonly controller = new AbortController();
-  readonly signal: AbortSignal = this.controller.signal;
-  private readonly headers: Record<string, string> = {};
+  private readonly headers: Record<string, string> = {
+    'accept-encoding': 'identity',
+    'user-agent': 'a2a-nest',
+  };
   private readonly timer: NodeJS.Timeout;
   /** False while the reader, and not the agent, is the one that takes its time. */
   private waiting = true;
-  private readonly onAbort = () => this.controller.abort(this.options.signal?.reason);
+  private aborted: { reason: unknown } | undefined;
+  /** Ends whatever the request is waiting for. */
+  private interrupt: ((reason: unknown) => void) | undefined;
+  private readonly onAbort = () => this.abort(this.options.signal?.reason);
 
   constructor(
     private readonly settings: AgentSettings,
@@ -36,8 +56,7 @@ export class AgentRequest {
     this.timer = setTimeout(() => {
       if (!this.waiting) return;
       const message = `Agent "${settings.name}" did not answer within ${timeoutMs} ms (timeoutMs)`;
-      const metadata = { limit: 'timeoutMs' };
-      this.controller.abort(new A2AError('UNAVAILABLE', message, { metadata }));
+      this.abort(new A2AError('UNAVAILABLE', message, { metadata: { limit: 'timeoutMs' } }));
     }, timeoutMs);
   }
 
@@ -56,41 +75,34 @@ export class AgentRequest {
   /** Waits for work that cannot itself be aborted, as long as this request may take. */
   waitFor<T>(work: T | Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
-      this.signal.addEventListener('abort', () => reject(this.signal.reason as Error));
+      this.interrupt = reject;
       Promise.resolve(work).then(resolve, reject);
     });
   }
 
-  /** Sends the request. Redirects are followed here, so that each one's origin is checked. */
-  async send(url: string | URL, init: RequestInit): Promise<Response> {
-    const { name, origins, fetch = globalThis.fetch } = this.settings;
-    const { headers, signal } = this;
-    const { method, body } = init;
-    this.addHeaders(init.headers as RequestHeaders);
+  /** Sends the request, and gives a 2xx answer. The origin of each redirect is checked. */
+  async send(url: URL, outgoing: Outgoing): Promise<http.IncomingMessage> {
+    const { name, origins } = this.settings;
+    this.addHeaders(outgoing.headers);
     for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-      const response = await fetch(url, {
-        method,
-        body,
-        headers,
-        signal,
-        redirect: 'manual',
-      }).catch(this.rethrowAsUnreachable);
-      if (response.ok) return response;
-      const location = response.status < 400 && response.headers.get('location');
-      if (!location) throw refusal(name, parseOrKeep(await this.text(response)), response);
-      await response.body?.cancel();
+      const response = await this.exchange(url, outgoing);
+      const status = response.statusCode!;
+      if (status < 300) return response;
+      const location = status < 400 && response.headers.location;
+      if (!location) throw refusal(name, await this.body(response), response);
+      release(response);
       url = new URL(location, url);
       if (!origins.has(url.origin)) throw foreignOrigin(name, 'redirects to', url);
-      if (method === 'POST' && response.status < 307) {
-        throw invalidAnswer(name, `redirects a POST with HTTP ${response.status}, not 307 or 308`);
+      if (outgoing.method === 'POST' && status < 307) {
+        throw invalidAnswer(name, `redirects a POST with HTTP ${status}, not 307 or 308`);
       }
     }
     throw invalidAnswer(name, `redirects more than ${MAX_REDIRECTS} times`);
   }
 
   /** Reads an answer. A JSON-RPC error in it is thrown. */
-  async json(response: Response): Promise<unknown> {
-    const body = parseOrKeep(await this.text(response));
+  async json(response: http.IncomingMessage): Promise<unknown> {
+    const body = await this.body(response);
     if (typeof body !== 'object' || body === null) {
       throw invalidAnswer(this.settings.name, 'answered with something other than a JSON object');
     }
@@ -99,29 +111,31 @@ export class AgentRequest {
   }
 
   /** Reads an event stream. Each batch is what one read of the socket completed. */
-  async *events(response: Response): AsyncGenerator<EventSourceMessage[]> {
+  async *events(response: http.IncomingMessage): AsyncGenerator<EventSourceMessage[]> {
     const batch: EventSourceMessage[] = [];
     const parser = createParser({
       maxBufferSize: this.settings.maxResponseBytes,
       onEvent: (event) => event.data && batch.push(event),
-      onError: (error) => {
-        if (error.type === 'max-buffer-size-exceeded') throw this.tooLarge();
-      },
+      onError: (error) => error.type === 'max-buffer-size-exceeded' && this.refuseSize(),
     });
-    const decoder = new TextDecoder();
-    const reader = response.body!.getReader();
     try {
-      for (let chunk; (chunk = await this.read(reader)); this.timer.refresh()) {
-        parser.feed(decoder.decode(chunk, { stream: true }));
+      for await (const text of response.setEncoding('utf8').iterator({ destroyOnReturn: false })) {
+        parser.feed(text as string);
         this.waiting = false;
         if (batch.length > 0) yield batch.splice(0);
         this.waiting = true;
+        this.timer.refresh();
       }
+    } catch (error) {
+      this.fail(error);
     } finally {
-      const drop = () => this.controller.abort();
-      const linger = setTimeout(drop, LINGER_MS).unref();
-      reader.read().then(({ done }) => done && clearTimeout(linger), drop);
+      release(response);
     }
+  }
+
+  /** Throws the reason, if the caller, the time-out or the size limit has ended the request. */
+  throwIfAborted(): void {
+    if (this.aborted) throw this.aborted.reason;
   }
 
   /** Frees the timer and the caller's signal. */
@@ -130,53 +144,71 @@ export class AgentRequest {
     this.options.signal?.removeEventListener('abort', this.onAbort);
   }
 
-  private async text(response: Response): Promise<string> {
-    const reader = response.body?.getReader();
-    const chunks: Uint8Array[] = [];
-    for (let bytes = 0, chunk; reader && (chunk = await this.read(reader)); chunks.push(chunk)) {
-      bytes += chunk.length;
-      if (bytes > this.settings.maxResponseBytes) throw this.tooLarge();
-    }
-    return utf8.decode(Buffer.concat(chunks));
+  private exchange(url: URL, { method, body }: Outgoing): Promise<http.IncomingMessage> {
+    const { protocol, pool } = url.protocol === 'https:' ? HTTPS : HTTP;
+    const options = { method, headers: this.headers, agent: this.settings.httpAgent ?? pool };
+    this.throwIfAborted();
+    return new Promise<http.IncomingMessage>((resolve, reject) => {
+      const sent = protocol.request(url, options, resolve).on('error', reject).end(body);
+      this.interrupt = (reason) => {
+        sent.destroy();
+        // A request that still waits for a socket tells of its end only when it gets one.
+        reject(reason as Error);
+      };
+    }).catch((error: unknown) => this.fail(error));
   }
 
-  private read(reader: ReadableStreamDefaultReader<Uint8Array>): Promise<Uint8Array | undefined> {
-    return reader.read().then(({ value }) => value, this.rethrowAsUnreachable);
+  /** The body as JSON, or else as the text that it is. */
+  private async body(response: http.IncomingMessage): Promise<unknown> {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    try {
+      for await (const chunk of response as AsyncIterable<Buffer>) {
+        if ((bytes += chunk.length) > this.settings.maxResponseBytes) this.refuseSize();
+        chunks.push(chunk);
+      }
+    } catch (error) {
+      this.fail(error);
+    }
+    const text = utf8.decode(Buffer.concat(chunks));
+    try {
+      return JSON.parse(text);
+    } catch {
+      return text;
+    }
   }
 
   private addHeaders(headers: RequestHeaders | undefined): void {
     for (const name in headers) {
       const value = headers[name];
       if (value === undefined) continue;
-      // `fetch` checks them too, but quotes the value, which may be a secret, in its error.
-      validateHeaderName(name);
-      validateHeaderValue(name, value);
+      // Checked here, or the app's mistake would be reported as the network's.
+      http.validateHeaderName(name);
+      http.validateHeaderValue(name, value);
       this.headers[name.toLowerCase()] = value;
     }
   }
 
-  private tooLarge(): A2AError {
-    const { name, maxResponseBytes } = this.settings;
-    const error = invalidAnswer(
-      name,
-      `sent more than ${maxResponseBytes} bytes (maxResponseBytes)`,
-    );
-    this.controller.abort(error);
-    return error;
+  private abort(reason: unknown): void {
+    this.aborted ??= { reason };
+    this.interrupt?.(reason);
   }
 
-  private readonly rethrowAsUnreachable = (cause: Error): never => {
-    this.signal.throwIfAborted();
-    const { code, message } = (cause.cause ?? cause) as NodeJS.ErrnoException;
+  private refuseSize(): void {
+    const { name, maxResponseBytes } = this.settings;
+    this.abort(invalidAnswer(name, `sent more than ${maxResponseBytes} bytes (maxResponseBytes)`));
+    this.throwIfAborted();
+  }
+
+  private fail(cause: unknown): never {
+    this.throwIfAborted();
+    const { code, message } = cause as NodeJS.ErrnoException;
     const text = `The connection to agent "${this.settings.name}" failed: ${code ?? message}`;
     throw new A2AError('UNAVAILABLE', text, { cause });
-  };
+  }
 }
 
-function parseOrKeep(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
+/** Lets go of an answer whose rest is not wanted. */
+export function release(response: http.IncomingMessage): void {
+  if (!response.resume().complete) setTimeout(() => response.destroy(), LINGER_MS).unref();
 }

@@ -1,4 +1,5 @@
 import type { JsonWebKey, KeyObject } from 'node:crypto';
+import type { Agent } from 'node:http';
 import type { AgentContext } from '../tasks/turns/agent-context.js';
 
 /** HTTP headers by name. One whose value is `undefined` is left out. */
@@ -34,8 +35,8 @@ export interface RemoteAgentOptions {
   tenant?: string;
   /** URIs of the extensions to activate on every call. */
   extensions?: string[];
-  /** Replaces the global `fetch`: for a proxy, or a client certificate. */
-  fetch?: typeof fetch;
+  /** Makes the connections: for a proxy, a private CA or a client certificate. */
+  httpAgent?: Agent;
 }
 
 /** What any single call may be given. */

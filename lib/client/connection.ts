@@ -1,10 +1,11 @@
+import type { IncomingMessage } from 'node:http';
 import type { Client, RequestOptions } from '@a2a-js/sdk/client';
 import type { AgentCard, AgentInterface } from '../protocol/card-types.js';
 import { A2AError } from '../protocol/errors.js';
 import { ExtensionUri } from '../protocol/extensions.js';
 import type * as Requests from '../protocol/requests.js';
 import type { SendMessageResponse, StreamResponse, Task } from '../protocol/types.js';
-import { AgentRequest } from './agent-request.js';
+import { AgentRequest, type Outgoing, release } from './agent-request.js';
 import type { AgentSettings, CallOptions } from './client-options.js';
 import { chooseInterface, fetchCard, verifyCard } from './discovery.js';
 import { type EventDecoder, eventDecoder, type Frame } from './event-decoders.js';
@@ -18,31 +19,37 @@ export interface NumberedEvent {
   event: StreamResponse;
 }
 
-/** The SDK hands a call's signal on to `fetch`, which so learns whose request it makes. */
-const requests = new WeakMap<AbortSignal, AgentRequest>();
+/** The SDK copies a call's service parameters into its headers, so `fetchImpl` finds this there. */
+const REQUEST = Symbol('AgentRequest');
+
+const JSON_HEADERS = new Headers({ 'content-type': 'application/json' });
 
 /**
  * Carries an open stream out of the SDK, which has made the request. The SDK's own reader drops
  * event ids and refuses an event above 4 MiB, and has no option for either.
  */
 class OpenStream extends Error {
-  constructor(readonly response: Response) {
+  constructor(readonly response: IncomingMessage) {
     super('The agent answered with an event stream');
   }
 }
 
+/** Makes the SDK's requests. Refusals are thrown from here, so it only gets what it reads of a success. */
 const fetchImpl: typeof fetch = async (url, init) => {
-  const request = requests.get(init!.signal!)!;
-  const response = await request.send(url as string, init!);
-  if (/^text\/event-stream/i.test(response.headers.get('content-type') ?? '')) {
+  const outgoing = init as Outgoing & { headers: { [REQUEST]: AgentRequest } };
+  const request = outgoing.headers[REQUEST];
+  const response = await request.send(new URL(url as string), outgoing);
+  if (/^text\/event-stream/i.test(response.headers['content-type'] ?? '')) {
     throw new OpenStream(response);
   }
   const body = await request.json(response);
-  // The body was read here, within its limit, so the SDK gets it from here.
-  return Object.assign(response, {
+  return {
+    ok: true,
+    status: 200,
+    headers: JSON_HEADERS,
     json: () => Promise.resolve(body),
     text: () => Promise.resolve(JSON.stringify(body)),
-  });
+  } as Response;
 };
 
 /** The official client for one card, in our types. Each method makes one request. */
@@ -168,7 +175,7 @@ export class Connection {
         if (!(opened instanceof OpenStream)) throw opened;
         for await (const batch of request.events(opened.response)) {
           for (const { id, event: type, data } of batch) {
-            request.signal.throwIfAborted();
+            request.throwIfAborted();
             const frame = JSON.parse(data) as Frame;
             if (frame.error || type === 'error') throw refusal(this.settings.name, frame);
             const decoded = this.decode(frame);
@@ -184,14 +191,14 @@ export class Connection {
   }
 
   private officialOptions(request: AgentRequest): RequestOptions {
-    requests.set(request.signal, request);
-    return { signal: request.signal, serviceParameters: this.serviceParameters };
+    return { serviceParameters: { ...this.serviceParameters, [REQUEST]: request } };
   }
 
   /** Refusals and network faults are ours already. What is left is an answer that made no sense. */
-  private asOurs(error: unknown, { signal }: AgentRequest): unknown {
-    if (error instanceof A2AError || error === signal.reason) return error;
-    if (error instanceof OpenStream) error.response.body?.cancel().catch(() => undefined);
+  private asOurs(error: unknown, request: AgentRequest): unknown {
+    request.throwIfAborted();
+    if (error instanceof A2AError) return error;
+    if (error instanceof OpenStream) release(error.response);
     const what = `sent an answer that cannot be read: ${(error as Error).message}`;
     return invalidAnswer(this.settings.name, what, error);
   }

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import {
   A2AError,
   ERROR_CODES,
@@ -39,7 +40,8 @@ const SERVER_ERROR = -32000;
 const REASONS = Object.keys(ERROR_CODES) as ErrorReason[];
 
 /** The refusal in an error body of any binding and version. `response` is one that was not 2xx. */
-export function refusal(agent: string, body: unknown, response?: Response): A2AError {
+export function refusal(agent: string, body: unknown, response?: IncomingMessage): A2AError {
+  const status = response?.statusCode;
   const inner = (body as { error?: unknown } | null | undefined)?.error;
   const error = ((typeof inner === 'object' ? inner : body) ?? {}) as WireError;
   const details = [error.data ?? error.details].flat() as (WireDetail | null | undefined)[];
@@ -48,16 +50,14 @@ export function refusal(agent: string, body: unknown, response?: Response): A2AE
   const reason =
     REASONS.find((known) => known === detail('reason')) ??
     REASONS.find((known) => error.code !== SERVER_ERROR && ERROR_CODES[known][0] === error.code) ??
-    (response ? (REASON_BY_STATUS[response.status] ?? 'INVALID_AGENT_RESPONSE') : 'INTERNAL_ERROR');
+    (status ? (REASON_BY_STATUS[status] ?? 'INVALID_AGENT_RESPONSE') : 'INTERNAL_ERROR');
   const message =
     typeof error.message === 'string'
       ? error.message
-      : `Agent "${agent}" answered with ${response ? `HTTP ${response.status}` : 'an error'}`;
-  const delay = Number.parseFloat(
-    detail('retryDelay') ?? response?.headers.get('retry-after') ?? '',
-  );
+      : `Agent "${agent}" answered with ${status ? `HTTP ${status}` : 'an error'}`;
+  const delay = Number.parseFloat(detail('retryDelay') ?? response?.headers['retry-after'] ?? '');
   return new A2AError(reason, message, {
-    httpStatus: response?.status,
+    httpStatus: status,
     metadata: detail('metadata'),
     violations: detail('fieldViolations'),
     retryAfterSeconds: delay >= 0 ? delay : undefined,

@@ -23,7 +23,7 @@ const HISTORY_LENGTH = 100;
  * After a drop, an agent with resumable streams goes on from the last event's number. Any other is
  * polled, and each snapshot is reconciled with what was delivered. A new subscription would not do:
  * without numbers nothing tells whether an event is in the opening snapshot too, or fell between
- * the two, and with the official SDK's server both happen.
+ * the two, and the official SDK's server allows both.
  */
 export class TaskFollower {
   private readonly delivered = new DeliveredTask();

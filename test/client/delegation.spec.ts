@@ -3,7 +3,7 @@ import { Injectable, UnauthorizedException } from '@nestjs/common';
 import { context as traceContext, propagation, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
-import { AgentError, AgentSkill, ExtensionUri, InputData, TaskState } from 'a2a-nest';
+import { A2AService, AgentError, AgentSkill, ExtensionUri, InputData, TaskState } from 'a2a-nest';
 import { A2AClientModule, InjectAgent, RemoteAgent } from 'a2a-nest/client';
 import { IsString } from 'class-validator';
 import { collect, gate, startAgent, until } from '../support/start-agent.js';
@@ -31,7 +31,12 @@ class Booking {
 
 /** The context of each turn that the remote agent has run. */
 let turns;
-beforeEach(() => (turns = []));
+/** What the delegating skill saw as each of its turns began. */
+let seen;
+beforeEach(() => {
+  turns = [];
+  seen = [];
+});
 
 @Injectable()
 class RemoteSkills {
@@ -73,6 +78,7 @@ class FrontSkills {
 
   @AgentSkill({ id: 'front', description: 'Delegates', default: true })
   front(context, response) {
+    seen.push({ ref: context.ref, waiting: this.remote.isWaiting(context) });
     return this.remote.delegate(context, response, {
       skill: context.message.metadata?.remoteSkill,
     });
@@ -145,8 +151,17 @@ describe('delegate', () => {
     const answer = await ada.send('Oslo', { taskId: question.task.id });
     expect(answer).toMatchObject({ state: TaskState.Completed, text: 'Looking. Sunny in Oslo' });
     expect(turns.map((turn) => turn.taskId)).toEqual([turns[0].taskId, turns[0].taskId]);
+    expect(seen.map(({ waiting }) => waiting)).toEqual([false, true]);
     expect(JSON.stringify(answer)).not.toContain(turns[0].taskId);
     expect(JSON.stringify(answer)).not.toContain(turns[0].contextId);
+  });
+
+  it('answers the remote question with the data of a resume, but not with its secret', async () => {
+    const { ada, app } = await startChain();
+    await ada.send('ask');
+    await app.get(A2AService).resume(seen[0].ref, { data: { city: 'Oslo' }, secret: 'token' });
+    await until(() => turns.length === 2);
+    expect(turns[1].parts).toEqual([{ data: { city: 'Oslo' } }]);
   });
 
   it('relays a failure, and a direct message', async () => {
@@ -261,6 +276,18 @@ describe('delegate', () => {
       await ada.cancelTask((await ada.send('ask')).task.id);
       await until(async () => (await remoteState()) !== TaskState.InputRequired);
       expect(await remoteState()).toBe(TaskState.Canceled);
+    });
+
+    it('cancels a paused remote task for an agent that has a name', async () => {
+      const { origin: url } = await startAgent({ providers: [RemoteSkills] });
+      const front = await startAgent({
+        imports: [A2AClientModule.register({ name: 'remote', url })],
+        providers: [FrontSkills],
+        options: { name: 'desk' },
+      });
+      await front.call('CancelTask', { id: (await front.send('ask')).id });
+      const events = await collect(new RemoteAgent('remote', { url }).subscribe(turns[0].taskId));
+      expect(lastState(events)).toBe(TaskState.Canceled);
     });
 
     it('cancels a remote task that had not been announced yet', async () => {

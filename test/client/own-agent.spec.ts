@@ -1,5 +1,6 @@
+import { createPublicKey } from 'node:crypto';
 import { Injectable } from '@nestjs/common';
-import { AgentSkill, InputData, TaskState } from 'a2a-nest';
+import { AgentSkill, generateAgentKeyPair, InputData, TaskState } from 'a2a-nest';
 import { RemoteAgent } from 'a2a-nest/client';
 import { IsString } from 'class-validator';
 import { collect, gate, startAgent, until } from '../support/start-agent.js';
@@ -103,6 +104,44 @@ describe('with an a2a-nest agent', () => {
     expect(events[0].task.status.state).toBe(TaskState.InputRequired);
     expect(streamedText(events)).toBe('Sunny');
     expect(lastState(events)).toBe(TaskState.Completed);
+  });
+
+  it('checks the signed card, and gets each caller its own extended card', async () => {
+    @Injectable()
+    class NamedUser {
+      canActivate(context) {
+        const request = context.switchToHttp().getRequest();
+        request.user = { sub: request.headers['x-user'], scope: request.headers['x-user'] };
+        return true;
+      }
+    }
+
+    @AgentSkill({ id: 'audit', description: 'For admins', public: false, scopes: ['admin'] })
+    class Audit {
+      execute() {}
+    }
+
+    const proxy = await startProxy();
+    const { privateKey, publicKey } = generateAgentKeyPair();
+    const auth = {
+      guards: [NamedUser],
+      schemes: { user: { type: 'apiKey', in: 'header', name: 'x-user' } },
+    };
+    const options = { url: proxy.origin, identity: { privateKey }, auth };
+    proxy.target = (await startAgent({ providers: [Skills, Audit], options })).origin;
+    const signedBy = (key) =>
+      new RemoteAgent('own', { url: proxy.origin, cardKey: createPublicKey(key) });
+    const agent = signedBy(publicKey);
+    const skillsOf = async (user) =>
+      (await agent.getExtendedCard({ headers: { 'x-user': user } })).skills.map(({ id }) => id);
+    expect(await skillsOf('admin')).toContain('audit');
+    expect(await skillsOf('guest')).not.toContain('audit');
+
+    // The official verifier logs each signature that fails.
+    jest.spyOn(console, 'debug').mockImplementation(() => {});
+    await expect(signedBy(generateAgentKeyPair().publicKey).getCard()).rejects.toThrow(
+      'not signed',
+    );
   });
 
   it('does not count a slow reader against the time-out', async () => {

@@ -1,7 +1,8 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { once } from 'node:events';
+import { Agent } from 'node:http';
 import { generateAgentCardSignature } from '@a2a-js/sdk';
-import { A2AError } from 'a2a-nest';
+import { A2AError, ExtensionUri } from 'a2a-nest';
 import { RemoteAgent } from 'a2a-nest/client';
 import { lastValueFrom } from 'rxjs';
 import { collect, until } from '../support/start-agent.js';
@@ -295,6 +296,43 @@ describe('a stream', () => {
         : eventStream(call, response)(working);
     const events = await collect(connect({ timeoutMs: 500 }).stream('hi'));
     expect(events).toMatchObject([working, { statusUpdate: { status: result.status } }]);
+  });
+
+  it('gets the outcome from a resumable agent that no longer has the missed events', async () => {
+    stub.card.capabilities.extensions = [{ uri: ExtensionUri.ResumableStreams }];
+    const holding = (text) => ({
+      ...working.task,
+      artifacts: [{ artifactId: 'a', parts: [{ text }] }],
+    });
+    const finished = { ...holding('one two'), status: { state: 'TASK_STATE_COMPLETED' } };
+    stub.answer = (call, response, { headers }) => {
+      const write = eventStream(call, response);
+      const resumed = headers['last-event-id'] === '3';
+      response.write(resumed ? 'id: 9\n' : 'id: 3\n');
+      write({ task: resumed ? finished : holding('one ') });
+      response.end();
+    };
+    expect(await collect(connect().stream('hi'))).toMatchObject([
+      { task: holding('one ') },
+      { artifactUpdate: { append: true, lastChunk: true, artifact: { parts: [{ text: 'two' }] } } },
+      { statusUpdate: { status: finished.status } },
+    ]);
+  });
+
+  it('leaves its socket to the next call, in the given httpAgent', async () => {
+    const httpAgent = new Agent({ keepAlive: true, maxSockets: 1 });
+    const opened = jest.spyOn(httpAgent, 'createConnection');
+    stub.answer = (call, response) => {
+      eventStream(
+        call,
+        response,
+      )({ task: { ...working.task, status: { state: 'TASK_STATE_COMPLETED' } } });
+      response.end();
+    };
+    const agent = connect({ httpAgent });
+    await collect(agent.stream('one'));
+    await collect(agent.stream('two'));
+    expect(opened).toHaveBeenCalledTimes(1);
   });
 
   it('closes its connection when the reader leaves', async () => {
