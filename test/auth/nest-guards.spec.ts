@@ -76,6 +76,8 @@ describe.each(ROADS)('on %s', (road) => {
     const providers = [Skills, { provide: APP_GUARD, useClass: ThrottlerGuard }];
     const agent = await agentOn(road, byToken, { providers, imports: [throttler()] });
     expect(await statuses(agent, ['ada', 'bob', 'eve'])).toEqual([200, 200, 429]);
+    const { headers } = await agent.send(bearer());
+    expect(Number(headers.get('retry-after'))).toBeGreaterThan(1);
   });
 
   it('@nestjs/throttler limits one skill, and leaves the others', async () => {
