@@ -1,6 +1,6 @@
 import bodyParser from 'body-parser';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
-import { PassThrough, type Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { A2AError } from '../../protocol/errors.js';
 
 /** A body that was read to its end. It has a `fault` if it is not JSON. */
@@ -40,10 +40,19 @@ export class BodyReader {
 
   /**
    * Reads bytes of unknown length. body-parser drains a request before it reports a failure, so
-   * it gets a stream in between, which can be cut off.
+   * it gets a stream in between, which ends at the limit.
    */
-  readStream(bytes: Readable, headers: IncomingHttpHeaders, done: BodyCallback): void {
-    const source = Object.assign(new PassThrough(), {
+  readStream(
+    bytes: Readable | ReadableStream,
+    headers: IncomingHttpHeaders,
+    done: BodyCallback,
+  ): void {
+    // Destroying the request would take the connection with it, before the refusal is sent.
+    const chunks =
+      'iterator' in bytes
+        ? bytes.iterator({ destroyOnReturn: false })
+        : bytes.values({ preventCancel: true });
+    const source = Object.assign(Readable.from(this.upToLimit(chunks), { objectMode: false }), {
       headers: {
         'content-type': headers['content-type'],
         'content-encoding': headers['content-encoding'],
@@ -54,11 +63,20 @@ export class BodyReader {
     const settle: BodyCallback = (refusal, body) => {
       if (settled) return;
       settled = true;
-      if (refusal) bytes.unpipe(source);
+      if (refusal) source.destroy();
       done(refusal, body);
     };
-    bytes.on('error', (error) => settle(this.refusal(error), {}));
-    this.parse(bytes.pipe(source), settle);
+    source.on('error', (error) => settle(this.refusal(error), {}));
+    this.parse(source, settle);
+  }
+
+  private async *upToLimit(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    let length = 0;
+    for await (const chunk of chunks) {
+      length += chunk.length;
+      if (length > this.limit) throw Object.assign(new Error('too large'), { status: 413 });
+      yield chunk;
+    }
   }
 
   private parse(source: Source, done: BodyCallback): void {

@@ -7,13 +7,12 @@ const LARGE_TASK_LENGTH = 32 * 1024;
 /** The engine gives the same object for as long as a large task is unchanged. */
 const largeTasks = new WeakMap<object, { dialect: Dialect; bytes: Buffer }>();
 
-/** A call's single result, in the caller's dialect. */
-export function spellResult({ target, result }: Outcome): unknown {
+function spellResult({ target, result }: Outcome): unknown {
   if (!target) return result;
   return target.dialect.result(target.operation as UnaryOperation, result as never) ?? null;
 }
 
-/** The same as JSON. A large task that is polled is encoded only once. */
+/** A call's single result, in the caller's dialect. A large task that is polled is encoded only once. */
 export function resultJson(outcome: Outcome): string | Buffer {
   if (outcome.target?.operation !== 'GetTask') return JSON.stringify(spellResult(outcome));
   const { dialect } = outcome.target;

@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
-import { Readable } from 'node:stream';
 import { standIn } from '../../auth/exchange.js';
 import type { Gateway } from '../gateway-contract.js';
 import { HttpEdge, transportOf } from './http-edge.js';
@@ -22,7 +21,7 @@ export async function serveFetch(gateway: Gateway, request: Request): Promise<Re
   const [refusal, { body, fault, rawBody }] = await new Promise<Parameters<BodyCallback>>(
     (done) => {
       if (!source) return done([undefined, {}]);
-      edge.bodies.readStream(Readable.fromWeb(source), headers, (...read) => done(read));
+      edge.bodies.readStream(source, headers, (...read) => done(read));
     },
   );
   if (refusal) return toResponse(edge.refuse(to, refusal, headers), {}, request);

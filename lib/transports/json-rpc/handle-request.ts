@@ -1,10 +1,12 @@
+import { isUint8Array } from 'node:util/types';
 import type { Exchange } from '../../auth/exchange.js';
 import type { Dialect } from '../../protocol/dialect.js';
+import { A2AError } from '../../protocol/errors.js';
 import { EventStream } from '../../tasks/event-stream.js';
 import type { Gateway } from '../gateway-contract.js';
 import { parseJson, tooLarge } from '../http/request-body.js';
 import { requestedVersion } from '../http/request-target.js';
-import { spellResult } from '../http/result-json.js';
+import { resultJson } from '../http/result-json.js';
 import { callJsonRpc } from './call-json-rpc.js';
 import { JsonRpcEnvelope, type JsonRpcResponse } from './json-rpc-envelope.js';
 
@@ -12,29 +14,41 @@ export type { JsonRpcResponse };
 
 /**
  * Answers a JSON-RPC request, parsed or as text, with no HTTP around it. A refusal is a response
- * too, so this never rejects.
+ * too, so this never rejects. All passes through JSON: a task shares no object with app code.
  */
 export async function handleRequest(
   gateway: Gateway,
   request: unknown,
   exchange: Exchange,
 ): Promise<JsonRpcResponse | AsyncIterable<JsonRpcResponse>> {
-  const { maxBodyBytes } = gateway.settings.limits;
-  const isText = typeof request === 'string';
-  if (isText && Buffer.byteLength(request) > maxBodyBytes) {
-    return new JsonRpcEnvelope(undefined).error(tooLarge(maxBodyBytes));
-  }
-  const { body, fault } = isText ? parseJson(request) : { body: request, fault: undefined };
-  const envelope = new JsonRpcEnvelope(body);
+  let envelope = new JsonRpcEnvelope(request);
   try {
+    const { maxBodyBytes } = gateway.settings.limits;
+    const text = textOf(request);
+    if (Buffer.byteLength(text) > maxBodyBytes) throw tooLarge(maxBodyBytes);
+    const { body, fault } = parseJson(text);
+    envelope = new JsonRpcEnvelope(body);
+    Object.assign(exchange.request, { body });
     const version = requestedVersion(exchange.request.headers, '');
     const outcome = await callJsonRpc(gateway, { exchange, body, fault, version });
     const { result, target } = outcome;
-    if (!target || !(result instanceof EventStream)) return envelope.result(spellResult(outcome));
+    if (!target || !(result instanceof EventStream)) {
+      return envelope.result(JSON.parse(resultJson(outcome).toString()));
+    }
     exchange.onDisconnect(() => result.close());
     return responses(gateway, result, target.dialect, envelope);
   } catch (thrown) {
     return envelope.error(gateway.refusal(thrown).error);
+  }
+}
+
+function textOf(request: unknown): string {
+  if (typeof request === 'string') return request;
+  if (isUint8Array(request)) return new TextDecoder().decode(request);
+  try {
+    return JSON.stringify(request) ?? '';
+  } catch (error) {
+    throw new A2AError('PARSE_ERROR', `Parse error: ${(error as Error).message}`);
   }
 }
 
@@ -47,7 +61,6 @@ function responses(
   const frames = (async function* () {
     try {
       for await (const { event, final } of stream.events()) {
-        // Other readers share the event, so app code gets a copy of its own.
         yield envelope.result(JSON.parse(event.json(dialect, final)));
       }
     } catch (thrown) {
