@@ -153,7 +153,7 @@ export class AgentRequest {
       this.interrupt = (reason) => {
         sent.destroy();
         // A request that still waits for a socket tells of its end only when it gets one.
-        reject(reason as Error);
+        reject(reason);
       };
     }).catch((error: unknown) => this.fail(error));
   }
