@@ -41,7 +41,7 @@ function checkStep(previous: string, { version, lines }: Entry): Finding {
   const next = `${semver.major(version)}.${semver.minor(version)}.${semver.patch(version)}`;
   // Judged by what users of the previous version get: ^ takes compatible releases, ~ only fixes.
   if (lines.some((line) => BREAKING.test(line))) {
-    const fault = `The notes list a breaking change, but users of ${code(`^${previous}`)} would get it.`;
+    const fault = `A breaking change would reach users of ${code(`^${previous}`)}.`;
     return verify('version step', !semver.satisfies(next, `^${previous}`), 'blocker', fault);
   }
   const isPatch = semver.major(previous) > 0 && semver.satisfies(next, `~${previous}`);

@@ -33,8 +33,9 @@ export function hasNotes({ lines }: Entry): boolean {
 }
 
 function versionIn(heading: string): string | undefined {
-  for (const word of heading.split(/[\s#[\]()@:,/]+/)) {
-    const version = /^unreleased$/i.test(word) ? 'unreleased' : semver.valid(word);
+  for (const word of heading.split(/[\s#*`[\]()@:,/]+/)) {
+    if (/^unreleased$/i.test(word)) return 'unreleased';
+    const version = semver.valid(word.replace(/^v\.|\.$/g, ''));
     if (version) return version;
   }
   return undefined;

@@ -34,6 +34,8 @@ it.each([
 it.each([
   ['1.2.0', '## [Unreleased]\n## [1.2.0] - 2026-01-05\n### Added\n- A\n## [1.1.0]\n- B', []],
   ['1.2.0', 'v1.2.0 / 2026-01-05\n======\n* A', []],
+  ['1.2.0', '## **1.2.0**\n- A', []],
+  ['1.2.0', '## v.1.2.0.\n- A', []],
   ['1.2.0', '## 1.1.0\n- Prepares 1.2.0', ['blocker: release notes']],
   ['1.2.0', '## 1.2.0\n### Fixed\n\n[1.2.0]: https://example.com', ['blocker: release notes']],
   ['1.2.0', '## Unreleased\n- A\n## 1.2.0\n- B', ['warning: nothing pending']],

@@ -2,8 +2,8 @@
 export interface Finding {
   check: string;
   outcome: 'passed' | 'warning' | 'blocker';
-  /** Markdown, in which every value from the submission is a code span. */
-  detail: string;
+  /** What is wrong, as Markdown in which every value from the submission is a code span. */
+  detail?: string;
 }
 
 /** A submitted value as a code span that it cannot break out of. */
@@ -19,7 +19,5 @@ export function verify(
   otherwise: Exclude<Finding['outcome'], 'passed'>,
   fault: string,
 ): Finding {
-  return holds
-    ? { check, outcome: 'passed', detail: '' }
-    : { check, outcome: otherwise, detail: fault };
+  return holds ? { check, outcome: 'passed' } : { check, outcome: otherwise, detail: fault };
 }

@@ -84,7 +84,7 @@ export class Playground {
   }
 }
 
-/** Opens a page in a fresh profile, and waits until it shows the card. */
+/** Opens a page in a fresh profile, and waits until it shows the card, or why it cannot. */
 export async function openPlayground(url: string, options: BrowserContextOptions = {}) {
   browser ??= chromium.launch({ executablePath, args: OFFLINE });
   const context = await (
@@ -97,7 +97,10 @@ export async function openPlayground(url: string, options: BrowserContextOptions
   const playground = new Playground(await context.newPage());
   opened.push(playground);
   await playground.page.goto(url);
-  await playground.page.locator('.interface').first().waitFor({ state: 'attached' });
+  await playground.page
+    .locator('.interface, .notice:visible')
+    .first()
+    .waitFor({ state: 'attached' });
   return playground;
 }
 

@@ -39,6 +39,14 @@ class Skills {
     yield 'three.';
   }
 
+  @AgentSkill({ id: 'notes', description: 'Streams Markdown' })
+  async notes(_, response) {
+    for (const [index, text] of ['# Ti', 'tle\nRun `n', 'pm` <b>now</b>'].entries()) {
+      const artifact = { artifactId: 'notes', parts: [{ text, mediaType: 'text/markdown' }] };
+      await response.artifact(artifact, { append: index > 0, lastChunk: index === 2 });
+    }
+  }
+
   @AgentSkill({ id: 'flood', description: 'Streams a lot' })
   async *flood() {
     for (let token = 0; token < 2000; token++) yield `${token} `;
@@ -209,6 +217,16 @@ describe.each([true, false])('with streaming: %s', (streaming) => {
         guest: { name: 'Åsa' },
         extras: ['meal'],
       });
+
+      await ui.click('Data');
+      expect(await ui.field('city').inputValue()).toBe('Bergen');
+    });
+
+    it('sets off the headings and code of Markdown, and keeps every character', async () => {
+      await ui.send('Go', 'notes');
+      await ui.state('completed');
+      expect(await artifactText()).toEqual(['# Title\nRun `npm` <b>now</b>']);
+      expect(await ui.chat.locator('.text *').allTextContents()).toEqual(['# Title', '`npm`']);
     });
 
     it('makes a finite form of a recursive schema', async () => {

@@ -129,5 +129,10 @@ describeInBrowser('credentials', () => {
     expect(await ui.page.getByRole('dialog').getByRole('alert').textContent()).toMatch(
       /Name: value/,
     );
+    await ui.field('Other headers').fill('Cookie: a=b');
+    await ui.click('Apply');
+    expect(await ui.page.getByRole('dialog').getByRole('alert').textContent()).toMatch(
+      /set Cookie/,
+    );
   });
 });

@@ -1,3 +1,4 @@
+import { SetMetadata } from '@nestjs/common';
 import { AgentSkill } from 'a2a-nest';
 import { playgroundDocuments } from '../../lib/playground/playground.js';
 import { startAgent } from '../support/start-agent.js';
@@ -17,6 +18,20 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     const { url } = await start({}, { platform });
     expect((await fetch(`${url}/playground`)).status).toBe(404);
     expect((await fetch(`${url}/playground/script.js`)).status).toBe(404);
+  });
+
+  it('is behind a global guard, until publicDecorators opens it', async () => {
+    const canActivate = (context) =>
+      [context.getHandler(), context.getClass()].some((target) =>
+        Reflect.hasMetadata('public', target),
+      );
+    const setup = (app) => app.useGlobalGuards({ canActivate });
+    const status = async (options) => {
+      const { url } = await start({ playground: true, ...options }, { platform, setup });
+      return (await fetch(`${url}/playground`)).status;
+    };
+    expect(await status({})).toBe(403);
+    expect(await status({ publicDecorators: [SetMetadata('public', true)] })).toBe(200);
   });
 
   it('lets a browser revalidate the script', async () => {
@@ -56,6 +71,12 @@ describeInBrowser('the page', () => {
     await ui.send('Hi');
     await ui.state('completed');
     expect(ui.requests.filter((url) => url.startsWith(other.origin))).toEqual([]);
+  });
+
+  it('says so when the agent does not speak 1.0', async () => {
+    const agent = await start({ playground: true, protocols: ['0.3'] });
+    const { page } = await openPlayground(`${agent.url}/playground`);
+    expect(await page.getByRole('alert').textContent()).toContain("protocols must include '1.0'");
   });
 
   it('activates required extensions, and names a tenant', async () => {

@@ -42,7 +42,11 @@ export class AgentClient {
     const url = `${this.base}/.well-known/agent-card.json`;
     const response = await fetch(url, { headers: VERSION, cache: 'no-cache' });
     if (!response.ok) throw refusal(response, await response.text());
-    return (await response.json()) as AgentCard;
+    const card = (await response.json()) as Partial<AgentCard>;
+    if (!card.supportedInterfaces?.some(({ protocolVersion }) => protocolVersion === '1.0')) {
+      throw new Error("the playground speaks A2A 1.0, so the option protocols must include '1.0'");
+    }
+    return card as AgentCard;
   }
 
   async call<O extends UnaryOperation>(

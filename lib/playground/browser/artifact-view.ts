@@ -24,7 +24,7 @@ export class ArtifactView {
     for (const part of parts) this.add(part);
   }
 
-  append(parts: Part[]): void {
+  append(parts: Part[], lastChunk = false): void {
     for (const part of parts) {
       const run = this.lastRun;
       if (run && part.text !== undefined && continues(run.first, part)) {
@@ -34,6 +34,14 @@ export class ArtifactView {
         this.add(part);
       }
     }
+    if (lastChunk) this.redrawLastRun();
+  }
+
+  /** Chunks are added as plain text, since one may end in the middle of a heading. */
+  private redrawLastRun(): void {
+    const run = this.lastRun;
+    if (run?.first.text === undefined) return;
+    fill(run.element, ...partView({ ...run.first, text: run.element.textContent }).childNodes);
   }
 
   private add(part: Part): void {

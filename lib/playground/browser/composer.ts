@@ -6,6 +6,8 @@ import { describeError } from './format.js';
 import { asObject, questionSchema, skillSchemas, type JsonSchema } from './json-schema.js';
 import { schemaForm, type Field } from './schema-form.js';
 
+const ANY_JSON: JsonSchema = {};
+
 /** What the user wants sent: to a paused task, to a skill, or wherever the agent routes it. */
 export interface Draft {
   parts: Part[];
@@ -27,6 +29,8 @@ export class Composer {
   private readonly dataToggle = byId('toggle-data', HTMLButtonElement);
   private readonly error = byId('composer-error', HTMLElement);
   private readonly attachments = new Attachments();
+  /** What each form last sent, so that it can be changed and sent again. */
+  private readonly sent = new WeakMap<JsonSchema, unknown>();
   private schemas = new Map<string, JsonSchema>();
   private form: Field | undefined;
   private question: Question | undefined;
@@ -44,7 +48,10 @@ export class Composer {
       composer.requestSubmit();
     };
     this.skill.onchange = () => this.showForm(this.schema);
-    this.dataToggle.onclick = () => this.showForm(this.form ? undefined : (this.schema ?? {}));
+    this.dataToggle.onclick = () => {
+      const schema = this.schema ?? ANY_JSON;
+      this.showForm(this.form ? undefined : schema, this.sent.get(schema));
+    };
     byId('skip-question', HTMLButtonElement).onclick = () => this.ask(undefined);
   }
 
@@ -102,6 +109,7 @@ export class Composer {
     say(this.error);
     try {
       const data = form?.read();
+      if (form) this.sent.set(this.schema ?? ANY_JSON, data);
       const parts: Part[] = [
         ...(text.trim() ? [{ text }] : []),
         ...(data === undefined ? [] : [{ data }]),

@@ -6,6 +6,7 @@ import { describeError } from './format.js';
 import { TaskView } from './task-view.js';
 
 const POLL_MS = 500;
+const RETRY_MS = 3000;
 
 /** What the rest of the page learns from a conversation. */
 export interface ConversationListener {
@@ -117,13 +118,15 @@ export class Conversation {
   private async poll(view: TaskView): Promise<void> {
     const { signal } = this.closing;
     while (view.id && view.isRunning && !signal.aborted) {
+      let delay = POLL_MS;
       try {
         this.apply(view, { task: await this.client.call('GetTask', { id: view.id }, signal) });
         view.showError();
       } catch (error) {
+        delay = RETRY_MS;
         view.showError(`Lost track of the task, trying again: ${describeError(error)}`);
       }
-      if (view.isRunning) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      if (view.isRunning) await new Promise((resolve) => setTimeout(resolve, delay));
     }
   }
 

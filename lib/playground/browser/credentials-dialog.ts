@@ -75,8 +75,10 @@ export class CredentialsDialog {
     for (const [{ value }, wanted] of this.inputs) {
       if (value.trim()) wanted.apply?.(value.trim(), credentials);
     }
-    // Throws now, and not at every call, for a character that a header cannot hold.
-    new Headers(credentials.headers);
+    // A request throws for a character that no header can hold, and drops a header such as Cookie.
+    const { headers } = new Request(location.href, { headers: credentials.headers });
+    const dropped = Object.keys(credentials.headers).find((name) => !headers.has(name));
+    if (dropped) throw new Error(`A browser does not let a page set ${dropped}.`);
     return credentials;
   }
 }

@@ -1,8 +1,9 @@
 import { stateName, type TaskState } from '../../protocol/task-state.js';
 import type { Message } from '../../protocol/types.js';
-import { el } from './dom.js';
+import { el, type Child } from './dom.js';
 
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?)/;
+const MARKDOWN_TOKEN = /(^#{1,6} .*|`[^`\n]+`)/m;
 /** Past this many characters, an element for each token would make the page slow. */
 const MAX_HIGHLIGHTED = 30_000;
 
@@ -25,10 +26,18 @@ export function jsonView(value: unknown): HTMLElement {
   return el('pre', { className: 'json' }, ...tokens);
 }
 
-/** A message in one line: its text, with a word for each other part. */
+/** Markdown with every character kept, and its headings and code spans set off. */
+export function highlightMarkdown(text: string): Child[] {
+  if (text.length > MAX_HIGHLIGHTED) return [text];
+  return text.split(MARKDOWN_TOKEN).map((token, index) => {
+    return index % 2 === 1 ? el(token.startsWith('#') ? 'b' : 'code', {}, token) : token;
+  });
+}
+
+/** A message in one line: its text, file names and data. */
 export function gist(message: Message | undefined): string {
   const words = message?.parts.map(
-    (part) => part.text ?? part.filename ?? (part.data === undefined ? '[file]' : '[data]'),
+    (part) => part.text ?? part.filename ?? JSON.stringify(part.data) ?? '[file]',
   );
   return clip(words?.join(' ') ?? '', 200);
 }

@@ -17,12 +17,7 @@ export class FrameLog {
     const total = el('span', { className: 'hint' });
     const frames = el('ol', { className: 'frames' });
     const overflow = el('p', { className: 'hint' });
-    const summary = [
-      el('b', {}, request.body.method),
-      el('span', { className: 'spacer' }),
-      total,
-      status,
-    ];
+    const summary = [el('b', {}, request.body.method), total, status];
     const call = disclosure(summary, () =>
       el('div', {}, ...requestView(request), frames, overflow),
     );

@@ -1,7 +1,7 @@
 import type { Part } from '../../protocol/types.js';
 import { fromBase64 } from './base64.js';
 import { el, link } from './dom.js';
-import { count, jsonView } from './format.js';
+import { count, highlightMarkdown, jsonView } from './format.js';
 
 /** SVG is left out: opened in a tab of its own, it could run script. */
 const PREVIEWED_IMAGE = /^image\/(png|jpeg|gif|webp)$/;
@@ -9,7 +9,10 @@ const PREVIEWED_IMAGE = /^image\/(png|jpeg|gif|webp)$/;
 /** One part. Text is shown as it was written, whatever its media type claims. */
 export function partView(part: Part): HTMLElement {
   const { text, raw, url, filename, mediaType } = part;
-  if (text !== undefined) return el('div', { className: 'text' }, text);
+  if (text !== undefined) {
+    const content = mediaType === 'text/markdown' ? highlightMarkdown(text) : [text];
+    return el('div', { className: 'text' }, ...content);
+  }
   if (raw === undefined && url === undefined) return jsonView(part.data ?? null);
   const size = raw === undefined ? undefined : count(byteLength(raw), 'byte');
   return el(

@@ -1,7 +1,6 @@
 import { isAtRest, isFinal } from '../../protocol/task-state.js';
 import {
   Role,
-  type Artifact,
   type Message,
   type StreamResponse,
   type Task,
@@ -11,7 +10,7 @@ import { ArtifactView } from './artifact-view.js';
 import { button, el, fill, say } from './dom.js';
 import { gist, shortId, stateBadge } from './format.js';
 import { partView } from './part-view.js';
-import { Timeline } from './timeline.js';
+import { Timeline, type Chunk } from './timeline.js';
 
 /** What the buttons under a task do. */
 export interface TaskActions {
@@ -47,7 +46,7 @@ export class TaskView {
     if (task) this.snapshot(task);
     if (message) this.addMessage(message);
     if (statusUpdate) this.setStatus(statusUpdate.status);
-    if (artifactUpdate) this.addArtifact(artifactUpdate.artifact, artifactUpdate.append);
+    if (artifactUpdate) this.addArtifact(artifactUpdate);
   }
 
   /** Returns the message's bubble, unless it is shown already. */
@@ -74,7 +73,7 @@ export class TaskView {
     for (const artifact of task.artifacts ?? []) {
       const known = this.artifacts.get(artifact.artifactId);
       if (known) known.replace(artifact);
-      else this.addArtifact(artifact);
+      else this.addArtifact({ artifact });
     }
     if (JSON.stringify(task.status) !== JSON.stringify(this.status)) this.setStatus(task.status);
   }
@@ -92,10 +91,11 @@ export class TaskView {
     else if (message) this.addMessage(message);
   }
 
-  private addArtifact(artifact: Artifact, append = false): void {
-    this.timeline.artifact({ artifact, append });
+  private addArtifact(chunk: Chunk): void {
+    const { artifact, append, lastChunk } = chunk;
+    this.timeline.artifact(chunk);
     const known = this.artifacts.get(artifact.artifactId);
-    if (known && append) return known.append(artifact.parts);
+    if (known && append) return known.append(artifact.parts, lastChunk);
     const view = known ?? new ArtifactView();
     view.replace(artifact);
     this.artifacts.set(artifact.artifactId, view);

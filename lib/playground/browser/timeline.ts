@@ -2,6 +2,9 @@ import type { TaskArtifactUpdateEvent, TaskStatus } from '../../protocol/types.j
 import { el, fill, type Child } from './dom.js';
 import { count, duration, gist, stateBadge } from './format.js';
 
+/** An artifact or a piece of one, from an event or from a task's snapshot. */
+export type Chunk = Pick<TaskArtifactUpdateEvent, 'artifact' | 'append' | 'lastChunk'>;
+
 /** The events of one task, each with the time at which this page saw it. */
 export class Timeline {
   readonly element = el('ol', { className: 'timeline' });
@@ -13,7 +16,7 @@ export class Timeline {
     this.add(stateBadge(state), el('span', { className: 'detail' }, gist(message)));
   }
 
-  artifact({ artifact, append }: Pick<TaskArtifactUpdateEvent, 'artifact' | 'append'>): void {
+  artifact({ artifact, append }: Chunk): void {
     let row = this.chunks.get(artifact.artifactId);
     if (!row || !append) {
       row = { total: 0, label: el('span') };
