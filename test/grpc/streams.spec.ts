@@ -8,7 +8,7 @@ import { call, sendOf, startGrpcAgent } from './grpc-agent.js';
 
 const CHUNKS = 400;
 const chunk = (index) => String(index).padEnd(16 * 1024, '.');
-let release;
+let release, flooded;
 
 @Injectable()
 class Skills {
@@ -18,11 +18,12 @@ class Skills {
       yield chunk(index);
       await nextTurn();
     }
+    flooded.open();
   }
 
   @AgentSkill({ id: 'wait', description: 'Waits for the test' })
   async wait() {
-    await release.promise;
+    await release;
     return 'Released';
   }
 
@@ -47,19 +48,27 @@ async function stall(stream): Promise<string> {
   return stream.read().payload.value.id;
 }
 
+/** A stream that was not read while its task ran to the end. */
+async function stallThroughFlood(agent) {
+  flooded = gate();
+  const stream = agent.v1.sendStreamingMessage(to('flood'));
+  const id = await stall(stream);
+  await flooded;
+  await completed(agent, id);
+  return stream;
+}
+
 describe('a reader that stalls', () => {
   it('does not hold the skill back, and then gets every chunk in order', async () => {
     const agent = await start();
-    const stream = agent.v1.sendStreamingMessage(to('flood'));
-    await completed(agent, await stall(stream));
+    const stream = await stallThroughFlood(agent);
     const indexes = textsOf(await collect(stream)).map((text) => parseInt(text));
     expect(indexes).toEqual([...Array(CHUNKS).keys()]);
   });
 
   it('is cut off past its buffer, with the limit named', async () => {
     const agent = await start({ maxStreamBufferBytes: 256 * 1024 });
-    const stream = agent.v1.sendStreamingMessage(to('flood'));
-    await completed(agent, await stall(stream));
+    const stream = await stallThroughFlood(agent);
     let received = 0;
     const [error] = await once(
       stream.on('data', () => received++),
@@ -74,8 +83,7 @@ describe('a reader that stalls', () => {
 
   it('does not keep the app from closing', async () => {
     const agent = await start();
-    const stream = agent.v1.sendStreamingMessage(to('flood'));
-    await completed(agent, await stall(stream));
+    const stream = await stallThroughFlood(agent);
     await agent.close();
     await expect(collect(stream)).rejects.toHaveProperty('code');
   });
