@@ -6,6 +6,7 @@ import { replay } from '../tasks/log/replay.js';
 import type { Follower, TaskLog } from '../tasks/log/task-log.js';
 import type { TaskLogs } from '../tasks/log/task-logs.js';
 import type { TaskRecord, WebhookRecord } from '../tasks/log/task-record.js';
+import type { DecisionOptions } from '../tasks/log/write-queue.js';
 import type { StreamEvent } from '../tasks/stream-event.js';
 import { Outbox, type Notification } from './outbox.js';
 import type { PushSettings } from './push-options.js';
@@ -19,21 +20,27 @@ export interface CourierHost {
   readonly logs: TaskLogs;
   readonly client: WebhookClient;
   readonly settings: PushSettings;
-  /** Aborts at shutdown: what can be sent at once still is, and nothing is waited for. */
-  readonly closing: AbortSignal;
-  failed(record: TaskRecord, configId: string, failure: Failure, final: boolean): void;
+  /** Set at shutdown: what can be sent at once still is, and nothing is waited for. */
+  readonly closing: boolean;
+  failed(log: TaskLog, configId: string, failure: Failure, final: boolean): void;
 }
 
 interface Lane {
-  readonly webhook: WebhookRecord;
+  webhook: WebhookRecord;
   readonly outbox: Outbox;
+  /** Ends the call or the wait that is under way. */
+  readonly stop: AbortController;
   /** `parked` is left to the next process, at shutdown. */
-  state: 'reading' | 'idle' | 'sending' | 'parked';
+  state: 'reading' | 'idle' | 'sending' | 'backing off' | 'parked';
 }
 
 /** Whether another process is delivering a task's events. */
 export function hasCourier({ courier }: TaskRecord): boolean {
   return courier !== undefined && courier.until > Date.now();
+}
+
+function isSameReceiver(a: WebhookRecord, b: WebhookRecord): boolean {
+  return a.config.url === b.config.url && a.version === b.version;
 }
 
 /**
@@ -57,15 +64,13 @@ export class Courier implements Follower {
   start(): void {
     const { log } = this;
     log.follow(this);
-    void this.write(() => (hasCourier(log.record) ? undefined : [this.lease()]), false).then(
-      (won) => {
-        if (!won) return this.lost();
-        this.holding = true;
-        const renew = () => void this.write(() => [this.lease()]);
-        this.timer = setInterval(renew, renewalMs(this.host.logs.settings)).unref();
-        this.changed();
-      },
-    );
+    void this.write(() => (hasCourier(log.record) ? undefined : [this.lease()])).then((won) => {
+      if (!won || this.gone) return this.lost();
+      this.holding = true;
+      const renew = () => void this.write(() => [this.lease()]);
+      this.timer = setInterval(renew, renewalMs(this.host.logs.settings)).unref();
+      this.changed();
+    });
   }
 
   event(event: StreamEvent): void {
@@ -77,7 +82,11 @@ export class Courier implements Follower {
     const { record } = this.log;
     if (record.courier?.runner !== this.runner) return this.lost();
     for (const [id, lane] of this.lanes) {
-      if (record.webhooks?.get(id) !== lane.webhook) this.lanes.delete(id);
+      const webhook = record.webhooks?.get(id);
+      // One that is set again, as with each message of a task, keeps its place and its order.
+      if (webhook && isSameReceiver(webhook, lane.webhook)) lane.webhook = webhook;
+      else this.drop(id);
+      if (this.host.closing && lane.state === 'backing off') lane.stop.abort();
     }
     for (const [id, webhook] of record.webhooks ?? []) {
       const lane = this.lanes.get(id);
@@ -91,16 +100,20 @@ export class Courier implements Follower {
     if (this.gone) return;
     this.gone = true;
     clearInterval(this.timer);
-    this.lanes.clear();
+    for (const id of this.lanes.keys()) this.drop(id);
     this.log.unfollow(this);
     this.onGone();
+  }
+
+  private drop(id: string): void {
+    this.lanes.get(id)?.stop.abort();
+    this.lanes.delete(id);
   }
 
   private isDone(): boolean {
     const { turn, webhooks } = this.log.record;
     if (this.lanes.size !== webhooks?.size) return false;
-    const closing = this.host.closing.aborted;
-    if (turn && this.lanes.size > 0 && !closing) return false;
+    if (turn && this.lanes.size > 0 && !this.host.closing) return false;
     return [...this.lanes.values()].every(
       ({ state, outbox }) => state === 'parked' || (state === 'idle' && outbox.isEmpty),
     );
@@ -109,7 +122,14 @@ export class Courier implements Follower {
   /** Decided on the exact version, so that no event slips in between the check and the leaving. */
   private async leave(): Promise<void> {
     this.leaving = true;
-    const left = await this.write(() => (this.isDone() ? [this.lease(0)] : undefined), true, true);
+    // What is parked is due at once. During a turn the due time is the runner's lease, and stays.
+    const handsOver = () =>
+      !this.log.record.turn && [...this.lanes.values()].some(({ state }) => state === 'parked');
+    const isDue = handsOver();
+    const left = await this.write(
+      () => (this.isDone() && handsOver() === isDue ? [this.lease(0)] : undefined),
+      { exact: true, dueInMs: isDue ? 0 : undefined },
+    );
     this.leaving = false;
     if (left) this.lost();
     else this.changed();
@@ -118,7 +138,8 @@ export class Courier implements Follower {
   /** Puts what a webhook has missed ahead of the events that it now gets. */
   private async open(id: string, webhook: WebhookRecord): Promise<void> {
     const { log } = this;
-    const lane: Lane = { webhook, outbox: new Outbox(webhook.version), state: 'reading' };
+    const outbox = new Outbox(webhook.version);
+    const lane: Lane = { webhook, outbox, stop: new AbortController(), state: 'reading' };
     this.lanes.set(id, lane);
     try {
       const through = log.record.seq;
@@ -126,7 +147,7 @@ export class Courier implements Follower {
         const past = await replay(this.host.logs.client, log.key, webhook.delivered, through);
         const backlog = new Outbox(webhook.version);
         for (const event of past.events) backlog.add(event, past.record);
-        lane.outbox.prepend(backlog);
+        outbox.prepend(backlog);
       }
     } catch {
       return this.lost(); // The lease runs out, and the sweep starts another courier.
@@ -144,7 +165,7 @@ export class Courier implements Follower {
         lane.state = 'parked';
         return this.changed();
       }
-      const seq = outcome === 'delivered' ? next.seq : outbox.abandon(next.seq);
+      const seq = outcome === 'done' ? next.seq : outbox.abandon(next.seq);
       const current = () => this.lanes.get(id) === lane;
       await this.write(() => (current() ? [{ t: 'delivered', id, seq }] : undefined));
     }
@@ -152,28 +173,35 @@ export class Courier implements Follower {
     this.changed();
   }
 
+  /** Tries one notification. It is also `done` if the webhook objects to it alone. */
   private async deliver(
     id: string,
     lane: Lane,
     notification: Notification,
-  ): Promise<'delivered' | 'given up' | 'stopped'> {
-    const { client, settings, closing } = this.host;
-    const { contentType, body } = lane.outbox.encode(notification);
+  ): Promise<'done' | 'given up' | 'stopped'> {
+    const { client, settings } = this.host;
+    const { signal } = lane.stop;
     for (let attempt = 1; ; attempt++) {
       // After a stall another process may have taken over, and the store would know.
       if (!hasCourier(this.log.record)) await this.write(() => [this.lease()]);
-      if (this.lanes.get(id) !== lane) return 'stopped';
-      const failure = await client.post(lane.webhook.config, contentType, body);
-      if (!failure) return 'delivered';
-      if (this.gone) return 'stopped';
-      const final = !failure.retryable || attempt >= settings.maxAttempts;
-      this.host.failed(this.log.record, id, failure, final);
-      if (final) return 'given up';
+      if (signal.aborted) return 'stopped';
+      const failure = await client.post(
+        lane.webhook.config,
+        lane.outbox.encode(notification),
+        signal,
+      );
+      if (!failure) return 'done';
+      if (signal.aborted) return 'stopped';
+      const final = failure.kind !== 'passing' || attempt >= settings.maxAttempts;
+      this.host.failed(this.log, id, failure, final);
+      if (final) return failure.kind === 'content' ? 'done' : 'given up';
+      if (this.host.closing) return 'stopped';
       const backoff = Math.min(settings.backoffMs * 2 ** (attempt - 1), MAX_BACKOFF_MS);
       const asked = Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS);
       const waitMs = Math.max(asked, backoff * (0.75 + Math.random() / 2));
-      if (await sleep(waitMs, false, { signal: closing, ref: false }).catch(() => true))
-        return 'stopped';
+      lane.state = 'backing off';
+      if (await sleep(waitMs, false, { signal, ref: false }).catch(() => true)) return 'stopped';
+      lane.state = 'sending';
     }
   }
 
@@ -184,15 +212,13 @@ export class Courier implements Follower {
   /** Whether `entries` were stored. A courier that cannot write has lost its lease. */
   private async write(
     entries: () => Entry[] | undefined,
-    asHolder = true,
-    exact = false,
+    options?: DecisionOptions,
   ): Promise<boolean> {
-    const holds = () => !asHolder || this.log.record.courier?.runner === this.runner;
+    const holds = () => !this.holding || this.log.record.courier?.runner === this.runner;
     if (this.gone) return false;
     try {
-      return !!(await this.log.decide(() => (!this.gone && holds() ? entries() : undefined), {
-        exact,
-      }));
+      const decide = () => (!this.gone && holds() ? entries() : undefined);
+      return (await this.log.decide(decide, options)) !== undefined;
     } catch {
       this.lost();
       return false;

@@ -1,22 +1,25 @@
-import { setMaxListeners } from 'node:events';
 import { Logger } from '@nestjs/common';
 import { sourceOf } from '../tasks/announce.js';
 import type { A2AEventBus } from '../tasks/event-bus.js';
 import { within } from '../tasks/lifecycle.js';
 import type { TaskLog } from '../tasks/log/task-log.js';
 import type { TaskLogs } from '../tasks/log/task-logs.js';
-import type { TaskRecord } from '../tasks/log/task-record.js';
 import type { AddressPolicy } from './address-policy.js';
 import { Courier, hasCourier, type CourierHost } from './courier.js';
 import type { PushSettings } from './push-options.js';
 import { WebhookClient, type Failure } from './webhook-client.js';
 
+/** What a courier costs in memory beside its task. */
+const COURIER_BYTES = 16 * 1024;
+
 /** Starts a courier whenever this process writes to a task whose webhooks are behind. */
 export class Deliveries implements CourierHost {
   readonly client: WebhookClient;
-  private readonly shutdown = new AbortController();
-  readonly closing = this.shutdown.signal;
+  closing = false;
   private readonly couriers = new Map<TaskLog, Courier>();
+  /** The memory held by each task whose webhook has failed, and its sum for each owner. */
+  private readonly stuck = new Map<TaskLog, number>();
+  private readonly stuckBytes = new Map<string | undefined, number>();
   private onIdle: (() => void) | undefined;
 
   constructor(
@@ -27,12 +30,13 @@ export class Deliveries implements CourierHost {
     private readonly count: (final: boolean) => void,
   ) {
     this.client = new WebhookClient(policy, settings.timeoutMs);
-    setMaxListeners(0, this.closing);
     logs.committed = (log) => log.record.webhooks && this.consider(log);
   }
 
-  failed(record: TaskRecord, configId: string, { reason }: Failure, final: boolean): void {
+  failed(log: TaskLog, configId: string, { reason }: Failure, final: boolean): void {
+    const { record } = log;
     this.count(final);
+    this.charge(log, final ? 0 : log.bytes + COURIER_BYTES);
     if (!final) return;
     new Logger('A2A').warn(`A notification of task ${record.id} was given up. ${reason}.`);
     this.bus.publish({ type: 'push.failed', configId, reason, ...sourceOf(record) });
@@ -40,7 +44,7 @@ export class Deliveries implements CourierHost {
 
   /** Sends what can be sent within `ms`. The rest stays in the store for another process. */
   async stop(ms: number): Promise<void> {
-    this.shutdown.abort();
+    this.closing = true;
     const idle = new Promise<void>((resolve) => (this.onIdle = resolve));
     for (const courier of this.couriers.values()) courier.changed();
     if (this.couriers.size > 0) await within(ms, idle);
@@ -50,15 +54,28 @@ export class Deliveries implements CourierHost {
 
   private consider(log: TaskLog): void {
     const { record } = log;
-    if (this.closing.aborted || this.couriers.has(log) || hasCourier(record)) return;
+    if (this.closing || this.couriers.has(log) || hasCourier(record)) return;
     if (![...record.webhooks!.values()].some(({ delivered }) => delivered < record.seq)) return;
-    // Past this the task stays due in the store, and the sweep comes back to it.
-    if (this.couriers.size >= this.logs.settings.limits.maxRunningTurns) return;
+    // Past these the task stays due in the store, and the sweep comes back to it.
+    const { maxRunningTurns, maxTaskBytes } = this.logs.settings.limits;
+    if (this.couriers.size >= maxRunningTurns) return;
+    if ((this.stuckBytes.get(record.owner) ?? 0) > maxTaskBytes) return;
     const courier = new Courier(this, log, () => {
       this.couriers.delete(log);
+      this.charge(log, 0);
       if (this.couriers.size === 0) this.onIdle?.();
     });
     this.couriers.set(log, courier);
     courier.start();
+  }
+
+  /** A receiver decides how long its task stays in memory, so each owner has a budget for that. */
+  private charge(log: TaskLog, bytes: number): void {
+    const { owner } = log.record;
+    const sum = (this.stuckBytes.get(owner) ?? 0) - (this.stuck.get(log) ?? 0) + bytes;
+    if (bytes > 0) this.stuck.set(log, bytes);
+    else this.stuck.delete(log);
+    if (sum > 0) this.stuckBytes.set(owner, sum);
+    else this.stuckBytes.delete(owner);
   }
 }

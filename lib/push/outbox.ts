@@ -4,9 +4,10 @@ import type { ProtocolVersion, StreamResponse } from '../protocol/types.js';
 import { V03_JSON } from '../protocol/v03/json-dialect.js';
 import type { TaskRecord } from '../tasks/log/task-record.js';
 import type { StreamEvent } from '../tasks/stream-event.js';
+import type { Payload } from './webhook-client.js';
 
 /** Below the 100 kB that many receivers take by default. */
-const MERGED_BYTES = 48 * 1024;
+const MERGED_BYTES = 64 * 1024;
 
 /** The body of one call, which covers a task's events up to `seq`. */
 export interface Notification {
@@ -39,7 +40,7 @@ export class Outbox {
       return;
     }
     const earlier = last?.response.artifactUpdate;
-    const bytes = chunk?.artifact.parts[0]?.text?.length ?? event.bytes;
+    const bytes = chunk ? Buffer.byteLength(JSON.stringify(chunk.artifact.parts)) : 0;
     if (
       chunk?.append &&
       earlier?.artifact.artifactId === chunk.artifact.artifactId &&
@@ -86,7 +87,7 @@ export class Outbox {
   }
 
   /** A notification as it is posted, in the version that the webhook was registered in. */
-  encode({ response }: Notification): { contentType: string; body: string } {
+  encode({ response }: Notification): Payload {
     return this.version === '0.3'
       ? { contentType: 'application/json', body: JSON.stringify(V03_JSON.event(response, false)) }
       : { contentType: 'application/a2a+json', body: JSON.stringify(response) };

@@ -6,11 +6,19 @@ import { RefusedAddress, type AddressPolicy } from './address-policy.js';
 /** Why a call failed. The reason holds nothing of the URL, which may be a secret. */
 export interface Failure {
   readonly reason: string;
-  readonly retryable: boolean;
+  /** Whether it may pass, or is about this notification's content, or holds for all of them. */
+  readonly kind: 'passing' | 'content' | 'lasting';
   readonly retryAfterMs?: number;
 }
 
+/** What is posted. */
+export interface Payload {
+  readonly contentType: string;
+  readonly body: string;
+}
+
 const IDLE_SOCKET_MS = 4000;
+const MAX_ANSWER_BYTES = 64 * 1024;
 
 /** Makes one call to a webhook. It follows no redirect and uses no proxy. */
 export class WebhookClient {
@@ -28,22 +36,22 @@ export class WebhookClient {
   /** Resolves with nothing if the webhook answered 2xx. */
   async post(
     config: TaskPushNotificationConfig,
-    contentType: string,
-    body: string,
+    payload: Payload,
+    signal: AbortSignal,
   ): Promise<Failure | undefined> {
     try {
-      const { statusCode: status = 0, headers } = await this.request(config, contentType, body);
+      const { statusCode: status = 0, headers } = await this.request(config, payload, signal);
       if (status >= 200 && status < 300) return undefined;
       return {
         reason: `The webhook answered ${status}`,
-        retryable: status >= 500 || [408, 425, 429].includes(status),
+        kind: kindOf(status),
         retryAfterMs: retryAfterMs(headers['retry-after']),
       };
     } catch (error) {
       if (error instanceof RefusedAddress)
-        return { reason: `The URL ${error.message}`, retryable: false };
+        return { reason: `The URL ${error.message}`, kind: 'lasting' };
       const { code = 'no connection' } = error as NodeJS.ErrnoException;
-      return { reason: `The webhook could not be reached (${code})`, retryable: true };
+      return { reason: `The webhook could not be reached (${code})`, kind: 'passing' };
     }
   }
 
@@ -54,8 +62,8 @@ export class WebhookClient {
 
   private request(
     { url: address, token, authentication }: TaskPushNotificationConfig,
-    contentType: string,
-    body: string,
+    { contentType, body }: Payload,
+    signal: AbortSignal,
   ): Promise<http.IncomingMessage> {
     const { url, lookup } = this.policy.target(address);
     const headers: http.OutgoingHttpHeaders = { 'content-type': contentType };
@@ -66,18 +74,34 @@ export class WebhookClient {
     const [client, agent] =
       url.protocol === 'https:' ? [https, this.agents.https] : [http, this.agents.http];
     return new Promise((resolve, reject) => {
-      const request = client.request(url, { method: 'POST', headers, agent, lookup }, (response) =>
-        resolve(response.resume()),
-      );
-      // It also cuts off an answer whose body never ends.
+      const request = client.request(url, { method: 'POST', headers, agent, lookup, signal });
       const timeOut = () => request.destroy(Object.assign(new Error(), { code: 'ETIMEDOUT' }));
       const timer = setTimeout(timeOut, this.timeoutMs);
+      let answer: http.IncomingMessage | undefined;
+      let fault = new Error();
+      let unread = MAX_ANSWER_BYTES;
       request
-        .on('close', () => clearTimeout(timer))
-        .on('error', reject)
+        .on('response', (response) => {
+          // The status is all that counts. The body is read only so that the socket can be reused.
+          answer = response.on('data', ({ length }: Buffer) => {
+            if ((unread -= length) < 0) request.destroy();
+          });
+        })
+        .on('error', (error) => (fault = error))
+        // Every call ends here, so a webhook never holds more than one socket.
+        .on('close', () => {
+          clearTimeout(timer);
+          if (answer) resolve(answer);
+          else reject(fault);
+        })
         .end(body);
     });
   }
+}
+
+function kindOf(status: number): Failure['kind'] {
+  if (status >= 500 || [408, 425, 429].includes(status)) return 'passing';
+  return [400, 413, 422].includes(status) ? 'content' : 'lasting';
 }
 
 function retryAfterMs(header: string | undefined): number | undefined {
