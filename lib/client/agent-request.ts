@@ -43,8 +43,8 @@ export class AgentRequest {
   private waiting = true;
   private aborted: { reason: unknown } | undefined;
   /** Ends whatever the request is waiting for. */
-  private interrupt: ((reason: unknown) => void) | undefined;
-  private readonly onAbort = () => this.abort(this.options.signal?.reason);
+  private interrupt: ((reason: Error) => void) | undefined;
+  private readonly onAbort = () => this.abort(this.options.signal?.reason as Error);
 
   constructor(
     private readonly settings: AgentSettings,
@@ -189,7 +189,7 @@ export class AgentRequest {
     }
   }
 
-  private abort(reason: unknown): void {
+  private abort(reason: Error): void {
     this.aborted ??= { reason };
     this.interrupt?.(reason);
   }

@@ -38,7 +38,7 @@ class OpenStream extends Error {
 const fetchImpl: typeof fetch = async (url, init) => {
   const outgoing = init as Outgoing & { headers: { [REQUEST]: AgentRequest } };
   const request = outgoing.headers[REQUEST];
-  const response = await request.send(new URL(url), outgoing);
+  const response = await request.send(new URL(url instanceof Request ? url.url : url), outgoing);
   if (/^text\/event-stream/i.test(response.headers['content-type'] ?? '')) {
     throw new OpenStream(response);
   }
