@@ -1,0 +1,85 @@
+import { Logger } from '@nestjs/common';
+import { Queue, Worker, type ConnectionOptions } from 'bullmq';
+import { isObject } from 'class-validator';
+import { checkOptions, required, text, wholeNumber, type Rules } from '../protocol/option-rules.js';
+import type { TurnJob, TurnQueue } from '../tasks/turns/turn-queue.js';
+
+/** The options of a {@link BullMqTurnQueue}. */
+export interface BullMqTurnQueueOptions {
+  /** As BullMQ takes it. A client of your own needs `maxRetriesPerRequest: null`. */
+  connection: ConnectionOptions;
+  /** How many turns this process runs at once. With 0 it only admits and streams. */
+  concurrency: number;
+  /** BullMQ's key prefix. On Redis Cluster, put it in braces. Default `bull`. */
+  prefix?: string;
+}
+
+const RULES: Rules<BullMqTurnQueueOptions> = {
+  connection: required({ must: 'an ioredis client, or its options', test: isObject }),
+  concurrency: required({
+    ...wholeNumber(0),
+    must: 'how many turns this process runs at once: 0 on a web replica, 1 or more on a worker',
+  }),
+  prefix: text,
+};
+
+/**
+ * Runs an agent's turns on worker processes. A job only points at a task: the task's lease, and not
+ * BullMQ's lock, decides who runs a turn and whether it runs again.
+ */
+export class BullMqTurnQueue implements TurnQueue {
+  private readonly logger = new Logger('A2A');
+  /** Jobs that Redis has yet to take. While it is down, each is held once. */
+  private readonly adding = new Set<string>();
+  private queue: Queue<TurnJob> | undefined;
+  private worker: Worker<TurnJob> | undefined;
+  private lastFault = '';
+
+  constructor(private readonly options: BullMqTurnQueueOptions) {
+    checkOptions('BullMqTurnQueue', options, RULES);
+  }
+
+  start(agent: string, run: (job: TurnJob) => Promise<void>): Promise<void> {
+    if (this.queue) throw new Error('A BullMqTurnQueue serves one agent. Give each its own.');
+    const { connection, concurrency, prefix = 'bull' } = this.options;
+    const name = `a2a-${agent}`;
+    const report = (error: Error) => this.report(error);
+    const defaultJobOptions = { removeOnComplete: true, removeOnFail: true };
+    this.queue = new Queue<TurnJob>(name, { connection, prefix, defaultJobOptions }).on(
+      'error',
+      report,
+    );
+    if (concurrency > 0) {
+      const options = { connection, prefix, concurrency };
+      this.worker = new Worker<TurnJob>(name, ({ data }) => run(data), options).on('error', report);
+    }
+    return Promise.resolve();
+  }
+
+  async add(job: TurnJob): Promise<void> {
+    if (this.adding.has(job.ticket)) return;
+    this.adding.add(job.ticket);
+    try {
+      await this.queue?.add('turn', job, { jobId: job.ticket });
+      this.lastFault = '';
+    } finally {
+      this.adding.delete(job.ticket);
+    }
+  }
+
+  async pause(): Promise<void> {
+    await this.worker?.pause(true);
+  }
+
+  async stop(): Promise<void> {
+    const { queue, worker } = this;
+    this.queue = this.worker = undefined;
+    await Promise.all([worker?.close(), queue?.close()]);
+  }
+
+  /** A connection that is down fails again every moment, and is logged once. */
+  private report({ message }: Error): void {
+    if (message !== this.lastFault) this.logger.error(`The turn queue failed: ${message}`);
+    this.lastFault = message;
+  }
+}

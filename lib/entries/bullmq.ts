@@ -1,0 +1,1 @@
+export { BullMqTurnQueue, type BullMqTurnQueueOptions } from '../bullmq/bullmq-turn-queue.js';
