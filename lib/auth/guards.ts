@@ -1,7 +1,10 @@
+import type { ServerResponse } from 'node:http';
 import { UnauthorizedException, type CanActivate, type ExecutionContext } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
+import { A2AError } from '../protocol/errors.js';
 import type { Exchange } from './exchange.js';
+import { refusalOfException } from './http-refusals.js';
 import type { Injector, Source } from './injector.js';
 
 /** The host's global guards, request-scoped ones included. */
@@ -18,7 +21,12 @@ export async function passes(
   context: ExecutionContext,
 ): Promise<boolean> {
   for (const guard of guards) {
-    const verdict = await guard.canActivate(context);
+    let verdict;
+    try {
+      verdict = await guard.canActivate(context);
+    } catch (error) {
+      throw withRetryAfter(error, context);
+    }
     const allowed = isObservable(verdict)
       ? lastValueFrom(verdict, { defaultValue: false })
       : verdict;
@@ -47,4 +55,14 @@ export async function passesGlobal(
     }
   }
   return true;
+}
+
+/** A throttler says on the response how long to wait, and off HTTP only the error reaches the caller. */
+function withRetryAfter(error: unknown, context: ExecutionContext): unknown {
+  const refusal = refusalOfException(error);
+  if (refusal?.httpStatus !== 429) return error;
+  const headers = context.switchToHttp().getResponse<ServerResponse>().getHeaders();
+  const waits = Object.keys(headers).filter((name) => name.startsWith('retry-after'));
+  const retryAfterSeconds = Math.max(1, ...waits.map((name) => Number(headers[name]) || 1));
+  return new A2AError(refusal.reason, refusal.message, { retryAfterSeconds });
 }

@@ -27,7 +27,7 @@ function instrumentsOf(meter: Meter) {
     turns: meter.createCounter('a2a.turns', { description: 'Turns that ended' }),
     duration: meter.createHistogram('a2a.turn.duration', SECONDS),
     firstChunk: meter.createHistogram('a2a.turn.time_to_first_chunk', SECONDS),
-    streams: meter.createObservableUpDownCounter('a2a.streams.open'),
+    streams: meter.createUpDownCounter('a2a.streams.open'),
     webhookFailures: meter.createCounter('a2a.webhook.failures'),
   };
 }
@@ -109,8 +109,8 @@ export class Telemetry implements EngineObserver {
   }
 
   streams(change: 1 | -1): void {
+    this.instruments?.streams.add(change, this.attributes);
     this.openStreams += change;
-    void this.instruments;
   }
 
   /** One attempt at a webhook failed. With `final`, delivery to it was given up. */
@@ -131,9 +131,7 @@ export class Telemetry implements EngineObserver {
       this.meterProvider = provider;
       const meter = provider.getMeter(SCOPE);
       this.meters = meter === createNoopMeter() ? undefined : instrumentsOf(meter);
-      this.meters?.streams.addCallback((result) =>
-        result.observe(this.openStreams, this.attributes),
-      );
+      this.meters?.streams.add(this.openStreams, this.attributes);
     }
     return this.meters;
   }

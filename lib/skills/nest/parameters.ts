@@ -1,4 +1,5 @@
 import {
+  Logger,
   ValidationPipe,
   type ArgumentMetadata,
   type ExecutionContext,
@@ -44,7 +45,7 @@ interface NestParam {
 
 /** Reads a method's parameters. `shared` are the global, class and method pipes. */
 export async function parametersOf(
-  { type, name }: Method,
+  { type, name, label }: Method,
   shared: readonly Source<PipeTransform>[],
   resolve: (pipes: Pipe[]) => Promise<Source<PipeTransform>[]>,
 ): Promise<Parameter[]> {
@@ -57,7 +58,9 @@ export async function parametersOf(
     const { index, source, property } = mark;
     const own = await resolve(mark.pipes);
     if (source === 'data') {
-      parameters.push(dataParameter(mark, types[index], all(shared), all(own)));
+      const parameter = dataParameter(mark, types[index], all(shared), all(own));
+      if (!parameter.data?.schema && own.length === 0) explainUnchecked(mark, label);
+      parameters.push(parameter);
       continue;
     }
     const pipes = source === 'context' || source === 'response' ? own : [...shared, ...own];
@@ -89,6 +92,13 @@ export async function parametersOf(
     parameters.push({ ...parameter, isAsync: true });
   }
   return parameters;
+}
+
+/** TypeScript emits no class for `Partial<Dto>` or `Dto | undefined`, so nothing would be checked. */
+function explainUnchecked({ partial, optional }: ParamMark, label: string): void {
+  const remedy = 'Name its DTO, as in @InputData(BookingDto, { optional: true, partial: true }).';
+  if (partial) throw new Error(`${label}: @InputData({ partial }) has no schema. ${remedy}`);
+  if (optional) new Logger('A2A').warn(`${label}: its optional data is not validated. ${remedy}`);
 }
 
 function piped(
