@@ -189,6 +189,39 @@ describe.each(PLATFORMS)('a host app on %s', (platform) => {
     expect((await json(host.get('/a2a/v1/tasks/x'))).code).toBe(-32603);
   });
 
+  it.each([
+    ['{*all}', undefined, '/a2a'],
+    ['a2a{/*path}', undefined, '/a2a'],
+    ['{*all}', ['a2a', 'a2a/{*any}'], '/a2a'],
+    ['{*all}', [], '/api/a2a'],
+    ['{*all}', ['a2a'], '/a2a'],
+  ])(
+    'passes Nest middleware for %s, with %j excluded from a prefix',
+    async (route, exclude, base) => {
+      const passed = [];
+      @Module({})
+      class GateModule {
+        configure(consumer) {
+          consumer
+            .apply((request, _response, next) => {
+              passed.push(request.originalUrl);
+              next();
+            })
+            .forRoutes(route);
+        }
+      }
+      const host = await startHost(platform, {
+        imports: [GateModule],
+        setup: (app) => exclude && app.setGlobalPrefix('api', { exclude }),
+      });
+      const paths = ['', '/', '/message:send', '/message:send/', '/tasks/x:cancel'].map(
+        (path) => base + path,
+      );
+      for (const path of paths) await host.post(path, {});
+      expect(passed).toEqual(paths);
+    },
+  );
+
   describe('with a global guard', () => {
     const requests = [];
     let host;

@@ -113,12 +113,18 @@ describe.each(HOSTS)('an agent on %s', (name) => {
       const named = (error: string) => ({ name: expect.stringContaining(error) });
       await expect(caller.get('unknown')).rejects.toMatchObject(named('TaskNotFound'));
       await expect(caller.cancel(id)).rejects.toMatchObject(named('TaskNotCancelable'));
-      await expect(caller.send({ taskId: id })).rejects.toThrow(/takes no more messages/);
+      // The 0.3 gRPC client has no class for this error, and the JSON-RPC one drops its text.
+      await expect(caller.send({ taskId: id }).catch(String)).resolves.toMatch(
+        /UnsupportedOperation|takes no more messages/,
+      );
       await expect(caller.send({ parts: [] })).rejects.toThrow(/message\.(parts|content)/);
     });
 
     it('refuses a stream before it begins', async () => {
-      await expect(collect(caller.subscribe('unknown'))).rejects.toThrow(/Task not found/);
+      // The 0.3 JSON-RPC client does not read a plain reply to a streaming call.
+      const unread = wire.version === '0.3' && wire.transport === 'JSONRPC';
+      const reason = unread ? 'Content-Type' : 'Task not found';
+      await expect(collect(caller.subscribe('unknown'))).rejects.toThrow(reason);
     });
 
     it('shares its tasks with every other wire', async () => {

@@ -9,13 +9,9 @@ export class GlobalPrefix {
   basePath(path: string): string {
     const prefix = this.config.getGlobalPrefix().replace(/^\/|\/$/g, '');
     if (!prefix) return path;
-    const { exclude = [] } = this.config.getGlobalPrefixOptions();
-    const excluded = exclude.some(
-      ({ pathRegex, requestMethod }) =>
-        [RequestMethod.ALL, RequestMethod.POST].includes(requestMethod) &&
-        (pathRegex.test(path || '/') || (path !== '' && pathRegex.test(`${path}/tasks`))),
-    );
-    if (!excluded) return `/${prefix}${path}`;
+    const itself = this.excludes(path || '/');
+    const below = path !== '' && this.excludes(`${path}/tasks`);
+    if (!itself && !below) return `/${prefix}${path}`;
     if (!path) {
       throw new Error(
         `A2AModule: path is '/', which the global prefix excludes for POST. Give the agent a path ` +
@@ -23,7 +19,7 @@ export class GlobalPrefix {
       );
     }
     // JSON-RPC and REST share one address, so they leave the prefix together.
-    this.exclude(path);
+    if (!itself) this.exclude(path);
     this.add(`${path}/{*rest}`, `^${literal(path)}/`);
     return path;
   }
@@ -33,13 +29,19 @@ export class GlobalPrefix {
     if (this.config.getGlobalPrefix()) this.add(path, `^${literal(path)}$`);
   }
 
+  private excludes(path: string): boolean {
+    const { exclude = [] } = this.config.getGlobalPrefixOptions();
+    return exclude.some(
+      ({ pathRegex, requestMethod }) =>
+        [RequestMethod.ALL, RequestMethod.POST].includes(requestMethod) && pathRegex.test(path),
+    );
+  }
+
   private add(path: string, pattern: string): void {
     const options = this.config.getGlobalPrefixOptions();
     const route = { path, requestMethod: RequestMethod.ALL, pathRegex: new RegExp(pattern, 'i') };
-    this.config.setGlobalPrefixOptions({
-      ...options,
-      exclude: [...(options.exclude ?? []), route],
-    });
+    // In place: Nest already holds this array, to put the host's middleware on excluded routes.
+    (options.exclude ??= []).push(route);
   }
 }
 

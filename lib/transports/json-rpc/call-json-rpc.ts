@@ -23,7 +23,7 @@ export async function callJsonRpc(gateway: Gateway, incoming: Incoming): Promise
   const hint = target
     ? ` belongs to A2A ${target.dialect.version}, but A2A-Version asks for ${call.version}`
     : '';
-  throw new A2AError('METHOD_NOT_FOUND', `Method not found: ${name.slice(0, 200)}${hint}`);
+  throw new A2AError('METHOD_NOT_FOUND', `Method not found: "${name.slice(0, 200)}"${hint}`);
 }
 
 function checkEnvelope(body: unknown): Record<string, unknown> {
