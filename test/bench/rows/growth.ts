@@ -43,11 +43,13 @@ export const growthRows: Row[] = [
       return (kilobytes) => {
         const bytes = kilobytes * 1000;
         const raw = randomBytes(bytes).toString('base64');
-        return runLoad(
-          server,
-          () => callSkill('weigh', { raw }, `bytes ${bytes}`),
-          oneByOne(bench),
-        );
+        const next = () => {
+          const call = callSkill('weigh', { raw: 'FILE' }, `bytes ${bytes}`);
+          // Spliced in, because serialising it would cost the generator half of what the server spends.
+          call.request.body = call.request.body.replace('FILE', () => raw);
+          return call;
+        };
+        return runLoad(server, next, oneByOne(bench));
       };
     },
   ),
