@@ -25,7 +25,7 @@ export async function passes(
     try {
       verdict = await guard.canActivate(context);
     } catch (error) {
-      throw withRetryAfter(error, context);
+      throw withRetryAfter(error, context.switchToHttp().getResponse());
     }
     const allowed = isObservable(verdict)
       ? lastValueFrom(verdict, { defaultValue: false })
@@ -58,10 +58,13 @@ export async function passesGlobal(
 }
 
 /** A throttler says on the response how long to wait, and off HTTP only the error reaches the caller. */
-function withRetryAfter(error: unknown, context: ExecutionContext): unknown {
+export function withRetryAfter(
+  error: unknown,
+  response: Pick<ServerResponse, 'getHeaders'>,
+): unknown {
   const refusal = refusalOfException(error);
   if (refusal?.httpStatus !== 429) return error;
-  const headers = context.switchToHttp().getResponse<ServerResponse>().getHeaders();
+  const headers = response.getHeaders();
   const waits = Object.keys(headers).filter((name) => name.startsWith('retry-after'));
   const retryAfterSeconds = Math.max(1, ...waits.map((name) => Number(headers[name]) || 1));
   return new A2AError(refusal.reason, refusal.message, { retryAfterSeconds });

@@ -133,7 +133,9 @@ export class NestSkill implements Skill {
       let chunked = false;
       const intercepted = await handler.intercept(invocation, async () => {
         const result = await call();
-        return (chunked = isChunks(result)) ? results.toObservable(result as never) : result;
+        if (!isChunks(result)) return result;
+        chunked = true;
+        return results.toObservable(result);
       });
       await results.observe(intercepted, () => chunked);
     } catch (error) {

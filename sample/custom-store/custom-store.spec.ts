@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Test } from '@nestjs/testing';
-import { describeTaskStore } from '../../lib/testing/store-contract.js';
+import { describeTaskStore } from 'a2a-nest/testing';
 import { FileTaskStore, StorageConfig } from './file-task-store.js';
 import { NotesModule } from './notes.module.js';
 

@@ -57,7 +57,7 @@ export class TaskLog {
   readonly followers = new Set<Follower>();
   private readonly queue = new WriteQueue();
   private reading:
-    { promise: Promise<void>; resolve(): void; reject(e: unknown): void } | undefined;
+    { promise: Promise<void>; resolve: () => void; reject: (error: unknown) => void } | undefined;
   private draining: (() => void)[] | undefined;
   private pumping = false;
   private writing = false;
@@ -153,7 +153,7 @@ export class TaskLog {
     while (this.reading || !this.queue.isEmpty) {
       const { reading } = this;
       this.reading = undefined;
-      if (reading) await this.catchUp().then(reading.resolve as () => void, reading.reject);
+      if (reading) await this.catchUp().then(reading.resolve, reading.reject);
       if (this.queue.isEmpty) continue;
       if (performance.now() - this.chunkedAt < PACE_MS && this.queue.isTrickle) await this.pace();
       try {
