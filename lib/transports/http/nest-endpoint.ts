@@ -1,4 +1,5 @@
 import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { withRetryAfter } from '../../auth/guards.js';
 import type { A2AError } from '../../protocol/errors.js';
 import { Gateway } from '../gateway-contract.js';
 import { HttpEdge, transportOf } from './http-edge.js';
@@ -57,7 +58,12 @@ export class NestEndpoint implements ExchangeContext, OnModuleDestroy {
 
   refuse(thrown: unknown, request: HostRequest, response: HostResponse): void {
     const to = this.find(request);
-    const reply = this.edge.refuse(to, thrown, request.headers, request.body);
+    const reply = this.edge.refuse(
+      to,
+      withRetryAfter(thrown, response),
+      request.headers,
+      request.body,
+    );
     this.exchange(to, request, response).send(reply);
   }
 
