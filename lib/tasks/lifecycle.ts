@@ -93,7 +93,7 @@ export class Lifecycle {
     if (now - this.polledAt >= renewalMs(this.logs.settings)) {
       this.polledAt = now;
       for (const log of this.logs.all()) {
-        if (log.followers.size > 0 && !this.turns.isRunning(log)) log.poll();
+        if (log.followers.size > 0 && !log.runsHere) log.poll();
       }
     }
     this.sweeping ??= this.recovery

@@ -51,7 +51,7 @@ export class Recovery {
   private recover({ key, after }: LogCursor): Promise<boolean> {
     return this.logs.with(key.scope, key.id, async (log) => {
       // A turn of this process renews its own lease.
-      if (this.turns.isRunning(log)) return false;
+      if (log.runsHere) return false;
       const { record } = log;
       const { settings } = this.logs;
       const write = async (entries: () => Entry[]) => {

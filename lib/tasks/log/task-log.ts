@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { A2AError, taskNotFound } from '../../protocol/errors.js';
-import type { AppendResult, Commit, TaskHead, TaskKey } from '../../stores/task-store.js';
+import type { AppendResult, Commit, TaskKey } from '../../stores/task-store.js';
 import { renewalMs, type EngineSettings } from '../engine-settings.js';
 import { StreamEvent } from '../stream-event.js';
 import { dueAfter } from './due-time.js';
-import { isArtifactOutput, parseCommit, type Entry } from './entries.js';
+import { isArtifactOutput, parseCommit, type Entry, type StatusEntry } from './entries.js';
 import type { StoreClient } from './store-client.js';
 import { storeKey } from './store-keys.js';
 import { TaskRecord } from './task-record.js';
@@ -54,6 +54,8 @@ export class TaskLog {
   bytes = 0;
   /** When this process last set the due time, on the `performance.now()` clock. */
   leasedAt = 0;
+  /** Whether this process is running a turn of the task. */
+  runsHere = false;
   readonly followers = new Set<Follower>();
   private readonly queue = new WriteQueue();
   private reading:
@@ -63,11 +65,14 @@ export class TaskLog {
   private writing = false;
   private chunkedAt = -Infinity;
   private hurry: (() => void) | undefined;
+  private context: string | undefined;
   private holders = 0;
   private unwatch: (() => void) | undefined;
 
   constructor(
     readonly key: TaskKey,
+    /** The key as one string. */
+    readonly name: string,
     private readonly host: LogHost,
   ) {
     this.record = new TaskRecord(key.id);
@@ -129,9 +134,12 @@ export class TaskLog {
   }
 
   /** Writes what `decide` makes of the stored task. Resolves `undefined` if that was nothing. */
-  decide(decide: Decision['decide'], options?: DecisionOptions): Promise<AppendResult | undefined> {
+  decide(
+    decide: Decision['decide'],
+    options: DecisionOptions = {},
+  ): Promise<AppendResult | undefined> {
     return new Promise((resolve, reject) => {
-      this.queue.add({ decide, resolve, reject, ...options });
+      this.queue.add({ decide, resolve, reject, options });
       this.wake(true);
     });
   }
@@ -254,14 +262,15 @@ export class TaskLog {
     if (!decision && !hasOutput) return undefined;
     const { record, host } = this;
     let { contextId } = record;
-    let head: TaskHead | undefined;
+    let status: StatusEntry | undefined;
     for (const entry of entries) {
       if (typeof entry === 'string') continue;
       if (entry.t === 'task') contextId = entry.contextId;
-      if (entry.t !== 'status') continue;
-      head = { context: storeKey(contextId), state: entry.state, updatedAt: entry.at };
+      else if (entry.t === 'status') status = entry;
     }
-    let dueInMs = decision && (decision.dueInMs ?? dueAfter(record, entries, host.settings));
+    const context = (this.context ??= storeKey(contextId));
+    let dueInMs =
+      decision && (decision.options.dueInMs ?? dueAfter(record, entries, host.settings));
     if (dueInMs === undefined && hasOutput) {
       const stale = performance.now() - this.leasedAt >= renewalMs(host.settings);
       if (stale) dueInMs = host.settings.leaseMs;
@@ -271,11 +280,11 @@ export class TaskLog {
       after: this.version,
       data: `[${json.join()}]`,
       kind: decision ? 'control' : entries.every(isArtifactOutput) ? 'artifacts' : 'progress',
-      overtakes: !!decision && !!record.turn && !hasOutput && !decision.exact,
-      head,
+      overtakes: !!decision && !!record.turn && !hasOutput && !decision.options.exact,
+      head: status && { context, state: status.state, updatedAt: status.at },
       dueInMs,
-      claim: decision?.claim,
-      maxUnfinished: decision?.maxUnfinished,
+      claim: decision?.options.claim,
+      maxUnfinished: decision?.options.maxUnfinished,
     };
   }
 

@@ -19,7 +19,11 @@ export class TaskLogs implements LogHost {
   readonly agent: string;
   /** Set by whoever delivers webhooks. */
   committed: (log: TaskLog) => void = () => undefined;
-  private readonly open = new Map<string, TaskLog>();
+  /**
+   * Each log is in a box that is emptied when it closes. A Map's outgrown tables keep their entries
+   * until a full collection, which would carry every finished call into the old generation.
+   */
+  private readonly open = new Map<string, { log: TaskLog | undefined }>();
   /** Folds of large tasks. Each use still asks the store for what is new. */
   private readonly recent = new LRUCache<string, TaskLog>({ maxSize: CACHE_BYTES });
 
@@ -32,7 +36,7 @@ export class TaskLogs implements LogHost {
   }
 
   all(): TaskLog[] {
-    return [...this.open.values()];
+    return Array.from(this.open.values(), ({ log }) => log!);
   }
 
   /** The key of a task that does not exist yet. */
@@ -42,12 +46,13 @@ export class TaskLogs implements LogHost {
 
   /** The log of a key, retained and perhaps out of date. */
   retain(key: TaskKey): TaskLog {
-    const name = nameOf(key);
-    let log = this.open.get(name);
+    const name = key.id + key.scope;
+    let log = this.open.get(name)?.log;
     if (!log) {
       log = this.recent.get(name);
       if (log) this.recent.delete(name);
-      this.open.set(name, (log ??= new TaskLog(key, this)));
+      log ??= new TaskLog(key, name, this);
+      this.open.set(name, { log });
     }
     return log.retain();
   }
@@ -65,12 +70,9 @@ export class TaskLogs implements LogHost {
   }
 
   idle(log: TaskLog): void {
-    const name = nameOf(log.key);
+    const { name } = log;
+    this.open.get(name)!.log = undefined;
     this.open.delete(name);
     if (log.bytes >= CACHE_FROM_BYTES) this.recent.set(name, log, { size: log.bytes });
   }
-}
-
-function nameOf(key: TaskKey): string {
-  return key.id + key.scope;
 }

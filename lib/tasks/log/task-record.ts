@@ -157,7 +157,11 @@ export class TaskRecord {
 
   /** The ids are the same for a whole task, so they are not stored with each message. */
   private addressed(message: Message): Message {
-    return { ...message, taskId: this.id, contextId: this.contextId };
+    // Spreading, and then adding keys, takes V8 several times as long.
+    const addressed: Message = Object.assign({}, message);
+    addressed.taskId = this.id;
+    addressed.contextId = this.contextId;
+    return addressed;
   }
 
   private receive(entry: InputEntry): void {

@@ -28,7 +28,8 @@ export interface DecisionOptions extends Pick<Commit, 'claim' | 'maxUnfinished' 
  * A change that depends on the task's stored state. It is decided when it is about to be written,
  * and again whenever another writer came first. `undefined` writes nothing.
  */
-export interface Decision extends DecisionOptions {
+export interface Decision {
+  readonly options: DecisionOptions;
   readonly decide: (record: TaskRecord) => Entry[] | undefined;
   readonly resolve: (result: AppendResult | undefined) => void;
   readonly reject: (error: unknown) => void;
@@ -36,8 +37,8 @@ export interface Decision extends DecisionOptions {
 
 /** What goes into one commit: output, then at most one decision. */
 export interface Draft {
-  readonly entries: Entry[];
-  readonly json: string[];
+  entries: Entry[];
+  json: string[];
   /** It covers the first `count` of these. */
   readonly source: readonly unknown[];
   count: number;
@@ -109,7 +110,7 @@ export class WriteQueue {
   refuse(error: unknown): boolean {
     let rest = false;
     this.items.forEach((item, index) => {
-      if ('json' in item || item.persistent) return void (rest = true);
+      if ('json' in item || item.options.persistent) return void (rest = true);
       item.reject(error);
       // Its place is kept, since a draft of unknown outcome counts it.
       this.items[index] = { ...item, decide: () => undefined };
@@ -127,8 +128,9 @@ export class WriteQueue {
     try {
       const entries = decision.decide(record);
       if (!entries) return void (draft.skipped = decision);
-      draft.json.push(...entries.map((entry) => JSON.stringify(entry)));
-      draft.entries.push(...entries);
+      const json = entries.map((entry) => JSON.stringify(entry));
+      draft.json = draft.json.length > 0 ? draft.json.concat(json) : json;
+      draft.entries = draft.entries.length > 0 ? draft.entries.concat(entries) : entries;
       draft.decision = decision;
     } catch (error) {
       decision.reject(error);

@@ -22,6 +22,8 @@ export interface RunHost {
 export abstract class Run implements ResponseTarget {
   /** Set as soon as the end is known. Later output is dropped. */
   finished = false;
+  /** Its index among the runs of the process. */
+  place = 0;
   protected readonly response: AgentResponse = new AgentResponse(this);
   protected probe: TurnProbe | undefined;
   /** Set by output and cleared by {@link tick}, which spares each chunk a look at the clock. */

@@ -26,9 +26,10 @@ const ENDED = new AgentResponse({ finished: true } as ResponseTarget);
 export class Turns {
   /** Set when shutdown begins. */
   draining = false;
-  private readonly runs = new Set<Run>();
-  /** The tasks with a turn here, and for each the queued messages that were admitted here. */
-  private readonly chains = new Map<TaskLog, Map<string, Admitted> | undefined>();
+  /** Not a Set, for the reason given at `TaskLogs.open`. Each run knows its place. */
+  private readonly runs: Run[] = [];
+  /** For tasks with a turn here, the queued messages that were admitted here. */
+  private readonly held = new WeakMap<TaskLog, Map<string, Admitted>>();
   private slots = 0;
   private stopped = false;
   private onIdle: (() => void) | undefined;
@@ -72,43 +73,40 @@ export class Turns {
     if (--this.slots === 0) this.onIdle?.();
   }
 
-  isRunning(log: TaskLog): boolean {
-    return this.chains.has(log);
-  }
-
   /** Keeps the admission of a queued message, if its turn is going to run here. */
   hold(log: TaskLog, admitted: Admitted): void {
-    if (!this.chains.has(log)) return;
-    const held = this.chains.get(log) ?? new Map<string, Admitted>();
-    this.chains.set(log, held.set(admitted.context.input.id, admitted));
+    if (!log.runsHere) return;
+    const held = this.held.get(log) ?? new Map<string, Admitted>();
+    this.held.set(log, held.set(admitted.context.input.id, admitted));
   }
 
   /**
-   * Runs the task's turn if `runner` holds it, then the turns of its queued messages. The caller
-   * has reserved a place, and frees it. Never rejects.
+   * Runs the task's turn if `runner` holds it, then the turns of its queued messages. It takes a
+   * place of its own, so the caller frees the one that it reserved. Never rejects.
    */
   async run(log: TaskLog, runner: string, admitted?: Admitted): Promise<void> {
     const skill = this.host.skills.get(log.record.skillId)!;
     if (log.record.turn?.runner !== runner) return;
     this.slots++;
-    this.chains.set(log.retain(), undefined);
+    log.retain().runsHere = true;
     let token = runner;
     while (log.record.turn?.runner === token) {
-      const held = this.chains.get(log);
+      const held = this.held.get(log);
       const { id } = log.record.turn.input;
       const { context, execution } = admitted ?? held?.get(id) ?? this.restore(log, skill);
       held?.delete(id);
       admitted = undefined;
       const turn = new TaskTurn(this.host, skill, context, log, this.token());
-      this.runs.add(turn);
+      this.enter(turn);
       const ended = turn.run(this.stopped ? () => new Promise(() => undefined) : execution);
       if (this.stopped) turn.shutDown();
       await ended;
-      this.runs.delete(turn);
+      this.exit(turn);
       token = turn.successor;
     }
     if (log.record.turn?.runner === undefined) this.dispatch(log);
-    this.chains.delete(log);
+    this.held.delete(log);
+    log.runsHere = false;
     log.release();
     this.free();
   }
@@ -117,11 +115,11 @@ export class Turns {
   async reply(skill: Skill, { context, execution }: Admitted, call: Call): Promise<Message> {
     this.reserve();
     const run = new DirectReply(this.host, skill, context);
-    this.runs.add(run);
+    this.enter(run);
     try {
       return await run.run(execution, call);
     } finally {
-      this.runs.delete(run);
+      this.exit(run);
       this.free();
     }
   }
@@ -161,6 +159,15 @@ export class Turns {
   stop(): void {
     this.stopped = true;
     for (const run of this.runs) run.shutDown();
+  }
+
+  private enter(run: Run): void {
+    run.place = this.runs.push(run) - 1;
+  }
+
+  private exit({ place }: Run): void {
+    const last = this.runs.pop()!;
+    if (last.place !== place) this.runs[(last.place = place)] = last;
   }
 
   private storedContext(log: TaskLog): TurnContext {
