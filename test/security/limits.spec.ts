@@ -79,6 +79,18 @@ describe('the default limits on a request', () => {
   });
 });
 
+describe('the limit on JSON values', () => {
+  const on = agentWith({ limits: { maxJsonValues: 200 } });
+
+  it.each(WIRES)('counts values, and not the marks in a text, over $name', async (wire) => {
+    const { send } = on(wire);
+    const list = (length) => ({ parts: [{ data: { list: Array(length).fill(0) } }] });
+    expect((await send('\\",[{'.repeat(300), { metadata: { end: '\\' } })).error).toBeUndefined();
+    expect((await send('', list(150))).error).toBeUndefined();
+    expect((await send('', list(201))).error).toContain('limits.maxJsonValues');
+  });
+});
+
 describe('the limits on a task and an owner', () => {
   const on = agentWith({
     limits: {

@@ -21,7 +21,7 @@ const TEXTS = [
 ];
 
 const KEYS =
-  '{"__proto__":{"polluted":1},"constructor":{"prototype":{"polluted":2}},"toJSON":3,"then":4}';
+  '{"7":5,"1000":6,"__proto__":{"polluted":1},"constructor":{"prototype":{"polluted":2}},"toJSON":3,"then":4}';
 
 onEveryStore((connect) => {
   const agents = [];
