@@ -84,6 +84,16 @@ describe('errors', () => {
     ]);
   });
 
+  it.each([0, 2])('refuse a call with %i request messages', async (count) => {
+    const sendMessage = { ...A2AService.sendMessage, requestStream: true };
+    const error = await new Promise((resolve) => {
+      const stream = agent.connect({}, undefined, { sendMessage }).sendMessage(resolve);
+      for (let sent = 0; sent < count; sent++) stream.write(sendOf('hi'));
+      stream.end();
+    });
+    expect(detailsOf(error).ErrorInfo.reason).toBe('INVALID_REQUEST');
+  });
+
   it('say when to retry', () => {
     const error = new A2AError('UNAVAILABLE', 'Later', { retryAfterSeconds: 3 });
     expect(detailsOf(toStatus(error, '1.0')).RetryInfo.retryDelay.seconds).toBe('3');

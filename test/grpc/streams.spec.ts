@@ -27,6 +27,12 @@ class Skills {
     return 'Released';
   }
 
+  @AgentSkill({ id: 'direct', description: 'Waits for its caller to go', reply: 'message' })
+  async direct({ signal }) {
+    release.open(signal);
+    await once(signal, 'abort');
+  }
+
   @AgentSkill({ id: 'ask', description: 'Pauses' })
   ask(_context, response) {
     return response.inputRequired('Which?');
@@ -102,6 +108,15 @@ describe('a reader that leaves', () => {
     expect((await agent.rpc('GetTask', { id })).result.artifacts[0].parts).toEqual([
       { text: 'Released' },
     ]);
+  });
+
+  it('aborts a skill that answers with a message, since no task keeps its answer', async () => {
+    release = gate();
+    const sending = (await start()).v1.sendMessage(to('direct'), () => {});
+    const signal = await release;
+    expect(signal.aborted).toBe(false);
+    sending.cancel();
+    await until(() => signal.aborted);
   });
 
   it('frees its place among the open streams', async () => {

@@ -1,12 +1,10 @@
-import { Server, ServerCredentials, type UntypedHandleCall } from '@grpc/grpc-js';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { isIPv6 } from 'node:net';
 import { promisify } from 'node:util';
 import type { Operation } from '../../protocol/requests.js';
 import type { ProtocolVersion } from '../../protocol/types.js';
 import type { Gateway, ServerTransport } from '../gateway-contract.js';
-import { batchingInterceptor } from './batching-call.js';
 import { type Method, MethodCall } from './method-call.js';
-import type { Service } from './protobuf/service.js';
 import { V03_SERVICE } from './protobuf/v03-service.js';
 import { V1_SERVICE } from './protobuf/v1-service.js';
 
@@ -14,6 +12,15 @@ import { V1_SERVICE } from './protobuf/v1-service.js';
 const CLOSE_TIMEOUT_MS = 1000;
 const EVERY_INTERFACE = ['0.0.0.0', '[::]'];
 const ADDRESS = /^(?:(https?):\/\/)?([\w.-]+|\[[\da-f:.]+\])(?::(\d+))?\/?$/i;
+
+/** Every method of both packages, by its path. */
+const METHODS = new Map<string, Method>();
+for (const { name, dialect, methods } of [V1_SERVICE, V03_SERVICE]) {
+  for (const [operation, [request, response, method = operation]] of Object.entries(methods)) {
+    const path = `/${name}/${method}`;
+    METHODS.set(path, { path, operation: operation as Operation, dialect, request, response });
+  }
+}
 
 /** Where and how gRPC is served. */
 export interface GrpcTransportOptions {
@@ -64,9 +71,11 @@ export class GrpcTransport implements ServerTransport {
       'grpc.max_receive_message_length': limits.maxBodyBytes,
       'grpc.keepalive_time_ms': heartbeatMs,
       'grpc.enable_channelz': 0,
-      interceptors: [batchingInterceptor(limits.maxBodyBytes)],
+      interceptors: [({ path }, wire) => new MethodCall(wire, gateway, METHODS.get(path)!)],
     });
-    for (const service of [V1_SERVICE, V03_SERVICE]) register(server, service, gateway);
+    // Registering a path only routes it to the interceptor, which takes and gives plain bytes.
+    const same = (bytes: Buffer) => bytes;
+    for (const path of METHODS.keys()) server.register(path, () => {}, same, same, 'serverStream');
     const address = `${this.host}:${this.options.port}`;
     const credentials = this.options.credentials ?? ServerCredentials.createInsecure();
     this.server = server;
@@ -103,33 +112,5 @@ export class GrpcTransport implements ServerTransport {
     }
     const host = EVERY_INTERFACE.includes(this.host) ? new URL(origin).hostname : this.host;
     return `${host}:${this.port}`;
-  }
-}
-
-/** Messages pass through grpc-js as bytes, so that a broken one gets a protocol error. */
-function register(server: Server, { name, dialect, methods }: Service, gateway: Gateway): void {
-  const same = <T>(bytes: T) => bytes;
-  for (const [key, [request, response, methodName = key]] of Object.entries(methods)) {
-    const operation = key as Operation;
-    const method: Method = {
-      path: `/${name}/${methodName}`,
-      operation,
-      dialect,
-      request,
-      response,
-    };
-    const streams = operation === 'SendStreamingMessage' || operation === 'SubscribeToTask';
-    const handler = streams
-      ? (...args: Parameters<MethodCall['streaming']>) =>
-          void new MethodCall(gateway, method).streaming(...args)
-      : (...args: Parameters<MethodCall['unary']>) =>
-          void new MethodCall(gateway, method).unary(...args);
-    server.register(
-      method.path,
-      handler as UntypedHandleCall,
-      same,
-      same,
-      streams ? 'serverStream' : 'unary',
-    );
   }
 }

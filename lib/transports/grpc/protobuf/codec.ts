@@ -144,7 +144,7 @@ function readText(reader: Reader, encoding: 'utf8' | 'base64'): string {
 export const string = {
   wireType: DELIMITED,
   // Half a surrogate pair has no UTF-8 form, and most clients refuse the whole message for one.
-  write: (writer: Writer, text: string) => void writer.string(text.toWellFormed()),
+  write: (writer: Writer, text: string) => void writer.string(`${text}`.toWellFormed()),
   read: (reader: Reader) => readText(reader, 'utf8'),
 } satisfies Type;
 
