@@ -7,7 +7,7 @@ import {
 import { type StandIn, standIn } from '../../auth/exchange.js';
 import type { Dialect } from '../../protocol/dialect.js';
 import { A2AError } from '../../protocol/errors.js';
-import type { Operation, UnaryOperation, UnaryResults } from '../../protocol/requests.js';
+import type { Operation, UnaryOperation } from '../../protocol/requests.js';
 import { EventStream } from '../../tasks/event-stream.js';
 import type { Gateway } from '../gateway-contract.js';
 import { decode, encode, type MessageType } from './protobuf/codec.js';
