@@ -88,6 +88,7 @@ const PUSH: Rules<PushOptions> = {
 const LIMITS: Rules<Limits> = {
   maxBodyBytes: count,
   maxJsonDepth: wholeNumber(4, 1000),
+  maxJsonValues: count,
   maxParts: count,
   maxTaskBytes: count,
   maxStreamBufferBytes: count,

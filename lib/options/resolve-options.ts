@@ -13,6 +13,7 @@ export const DEFAULT_NAME = 'default';
 const LIMITS: Limits = {
   maxBodyBytes: 10 * MiB,
   maxJsonDepth: 100,
+  maxJsonValues: 500_000,
   maxParts: 1000,
   maxTaskBytes: 64 * MiB,
   maxStreamBufferBytes: 8 * MiB,

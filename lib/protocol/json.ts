@@ -1,10 +1,44 @@
 import { instanceToPlain, type ClassTransformOptions } from 'class-transformer';
 import type { Metadata } from './types.js';
 
+/** Whether a key is one that V8 may take for an array index. */
+export function isIndexKey(key: string): boolean {
+  const first = key.charCodeAt(0);
+  return first >= 48 && first <= 57;
+}
+
+/** A spread of `{ "1000": 0 }` makes room for a thousand items; `JSON.parse` does not. */
+function hasIndexKey(value: object): boolean {
+  // Such keys come first.
+  for (const key in value) return isIndexKey(key);
+  return false;
+}
+
+/** How many values a JSON text holds, without parsing it. An empty object or array counts twice. */
+export function countJsonValues(text: string): number {
+  let count = 1;
+  for (let at = 0; at < text.length; at++) {
+    const mark = text[at];
+    if (mark === ',' || mark === '{' || mark === '[') count++;
+    else if (mark === '"') at = endOfString(text, at);
+  }
+  return count;
+}
+
+function endOfString(text: string, start: number): number {
+  for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text[at - backslashes - 1] === '\\') backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
+}
+
 /** Copies parsed JSON. Unlike `structuredClone`, it shares the strings, which may be megabytes. */
 export function copyJson<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(copyJson) as T;
+  if (hasIndexKey(value)) return throughJson(value);
   const copy = { ...value } as Metadata;
   for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyJson(copy[key]);
   return copy as T;

@@ -4,6 +4,8 @@ export interface Limits {
   maxBodyBytes: number;
   /** Nesting of JSON in a request. Default 100. */
   maxJsonDepth: number;
+  /** JSON values in a request: each object, array, string and number. Default 500,000. */
+  maxJsonValues: number;
   /** Parts in one message. Default 1,000. */
   maxParts: number;
   /** Everything stored for one task. Default 64 MiB. */

@@ -13,7 +13,7 @@ import { scopeKey } from '../tasks/log/store-keys.js';
 import type { TaskLog } from '../tasks/log/task-log.js';
 import type { TaskLogs } from '../tasks/log/task-logs.js';
 import type { TaskRecord } from '../tasks/log/task-record.js';
-import type { Companions } from '../tasks/sends.js';
+import { full, type Companions } from '../tasks/sends.js';
 import { RefusedAddress, type AddressPolicy } from './address-policy.js';
 import type { PushSettings } from './push-options.js';
 
@@ -40,14 +40,18 @@ export class PushConfigs {
     return this.with(request, call, async (log) => {
       await this.check(request, '');
       let created!: TaskPushNotificationConfig;
-      await log.decide((record) => {
-        if (log.size > this.logs.settings.limits.maxTaskBytes) {
-          throw exhausted('limits.maxTaskBytes', 'The task is too large to take another webhook');
-        }
-        const entry = this.entry(record, request, call);
-        created = shown(record, entry.id, entry.config);
-        return [entry];
-      });
+      const result = await log.decide(
+        (record) => {
+          if (log.size > this.logs.settings.limits.maxTaskBytes) {
+            throw exhausted('limits.maxTaskBytes', 'The task is too large to take another webhook');
+          }
+          const entry = this.entry(record, request, call);
+          created = shown(record, entry.id, entry.config);
+          return [entry];
+        },
+        { refusable: true },
+      );
+      if (result?.outcome === 'full') throw full(result.limit);
       return created;
     });
   }

@@ -55,6 +55,8 @@ export interface Commit {
   readonly claim?: { readonly key: string; readonly ttlMs: number };
   /** With `after: 0`: nothing is written if the scope has this many unfinished tasks. */
   readonly maxUnfinished?: number;
+  /** It adds a caller's data to an existing task, and a store with no room may answer `full`. */
+  readonly refusable?: boolean;
 }
 
 /** What became of a commit. Only `stored` wrote anything. */

@@ -3,6 +3,7 @@ import type { ListTasksRequest, ListTasksResponse } from '../protocol/requests.j
 import type { Task } from '../protocol/types.js';
 import type { TaskQuery } from '../stores/task-store.js';
 import type { Conversations } from './conversations.js';
+import { assertHeapRoom, foldedBytes } from './heap-room.js';
 import { isTaskId, scopeKey, storeKey } from './log/store-keys.js';
 import type { TaskLogs } from './log/task-logs.js';
 import { TaskRecord } from './log/task-record.js';
@@ -35,8 +36,10 @@ export async function listTasks(
   let room = logs.settings.limits.maxTaskBytes;
   for (const { id, log } of page.tasks) {
     // A page of very large tasks is cut short, as the protocol allows.
-    for (const data of log) room -= data.length;
+    const bytes = foldedBytes(log);
+    room -= bytes;
     if (tasks.length === pageSize || (room < 0 && tasks.length > 0)) break;
+    assertHeapRoom(bytes);
     const record = TaskRecord.fold(id, log, includeArtifacts);
     const task = record.snapshot(request.historyLength, includeArtifacts);
     tasks.push(includeArtifacts ? { artifacts: [], ...task } : task);

@@ -136,16 +136,23 @@ export class Sends {
     const admitted = { context, execution: await skill.admit(context, call) };
     const runner = this.reserve();
     try {
-      const result = await log.decide(() => {
-        if (repeated()) return undefined;
-        this.assertAccepts(log, skill, seenTurn);
-        const entries = [...(companions?.(record) ?? []), input];
-        if (!record.turn) return [...entries, ...afterPause(record, runner)];
-        // Its state is that which the turns ahead of it will leave.
-        context.touchedState = undefined;
-        this.turns.hold(log, admitted);
-        return entries;
-      });
+      const result = await log.decide(
+        () => {
+          if (repeated()) return undefined;
+          this.assertAccepts(log, skill, seenTurn);
+          const entries = [...(companions?.(record) ?? []), input];
+          if (!record.turn) return [...entries, ...afterPause(record, runner)];
+          // Its state is that which the turns ahead of it will leave.
+          context.touchedState = undefined;
+          this.turns.hold(log, admitted);
+          return entries;
+        },
+        { refusable: true },
+      );
+      if (result?.outcome === 'full') {
+        this.turns.forget(log, input.id);
+        throw full(result.limit);
+      }
       if (!result) return repeated() ?? input.id;
       if (record.turn?.input.id === input.id) this.begin(log, runner, admitted);
       return input.id;
@@ -220,7 +227,8 @@ export class Sends {
   }
 }
 
-function full(limit: 'scope' | 'store'): A2AError {
+/** The refusal for a store's `full`. */
+export function full(limit: 'scope' | 'store'): A2AError {
   if (limit === 'scope') return exhausted('limits.maxUnfinishedTasks', 'Too many unfinished tasks');
   return new A2AError('UNAVAILABLE', 'The task store is full of unfinished tasks (maxBytes)', {
     retryAfterSeconds: 1,

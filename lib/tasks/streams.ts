@@ -2,6 +2,7 @@ import { A2AError, exhausted, invalidParams } from '../protocol/errors.js';
 import { isFinal, isPaused, stateName } from '../protocol/task-state.js';
 import type { Message, Task } from '../protocol/types.js';
 import { EventStream } from './event-stream.js';
+import { assertHeapRoom } from './heap-room.js';
 import { replay } from './log/replay.js';
 import type { Follower, TaskLog } from './log/task-log.js';
 import type { TaskLogs } from './log/task-logs.js';
@@ -132,6 +133,7 @@ export class Streams {
     if (lastEventId !== undefined && !(/^\d+$/.test(lastEventId) && Number(lastEventId) <= seq)) {
       throw invalidParams('Last-Event-ID', 'must be the id of an event of this task');
     }
+    assertHeapRoom(log.heapBytes);
     const after = lastEventId === undefined ? seq : Math.max(1, Number(lastEventId));
     if (after === seq) slot.stream.push(new StreamEvent(seq, { task: record.snapshot() }));
     this.attach(slot, log, () => isFinal(record.state));

@@ -17,6 +17,8 @@ export { parseParts } from './parts.js';
 type ParseLimits = Pick<Limits, 'maxJsonDepth' | 'maxParts'>;
 
 const MAX_PAGE_SIZE = 100;
+/** Every event and message of a task repeats its context's id. */
+const MAX_CONTEXT_ID_LENGTH = 1024;
 
 const READERS: {
   [O in Operation]: (fields: Fields, limits: ParseLimits) => OperationParams[O];
@@ -87,11 +89,15 @@ function readMessage(fields: Fields, { maxParts, maxJsonDepth }: ParseLimits): M
   if (parts && parts.length > maxParts) {
     throw fields.invalid('parts', `has more than ${maxParts} parts (limits.maxParts)`);
   }
+  const contextId = fields.string('contextId');
+  if (contextId && contextId.length > MAX_CONTEXT_ID_LENGTH) {
+    throw fields.invalid('contextId', `is longer than ${MAX_CONTEXT_ID_LENGTH} characters`);
+  }
   return compact({
     messageId: fields.requiredString('messageId'),
     role: fields.enum('role', ROLES) ?? fields.missing('role'),
     parts: readParts(parts, fields.pathOf('parts'), readPart, maxJsonDepth),
-    contextId: fields.string('contextId'),
+    contextId,
     taskId: fields.string('taskId'),
     metadata: fields.struct('metadata'),
     extensions: fields.strings('extensions'),

@@ -96,6 +96,9 @@ export class InMemoryTaskStore extends TaskStore {
 
     let bytes = COMMIT_BYTES + sizeOf(commit.data);
     if (task) {
+      if (commit.refusable && this.liveBytes + bytes > this.maxBytes) {
+        return { outcome: 'full', limit: 'store' };
+      }
       if (isLive(task)) this.liveBytes -= task.log.bytes;
       this.catalog.apply(task, commit, now);
       extend(task.log, commit);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { A2AError, taskNotFound } from '../../protocol/errors.js';
 import type { AppendResult, Commit, TaskKey } from '../../stores/task-store.js';
 import { renewalMs, type EngineSettings } from '../engine-settings.js';
+import { assertHeapRoom, foldedBytes } from '../heap-room.js';
 import { StreamEvent } from '../stream-event.js';
 import { dueAfter } from './due-time.js';
 import { isArtifactOutput, parseCommit, type Entry, type StatusEntry } from './entries.js';
@@ -52,6 +53,8 @@ export class TaskLog {
   version = 0;
   /** The stored size. */
   bytes = 0;
+  /** The size of the record in memory. */
+  heapBytes = 0;
   /** When this process last set the due time, on the `performance.now()` clock. */
   leasedAt = 0;
   /** Whether this process is running a turn of the task. */
@@ -188,6 +191,7 @@ export class TaskLog {
     const cursor = { key: this.key, after: this.version };
     const commits = await this.host.client.reads.add(() => cursor);
     if (!commits) throw this.broken(taskNotFound(this.key.id));
+    if (this.version === 0) assertHeapRoom(foldedBytes(commits));
     try {
       for (const data of commits) this.apply(data, data === own?.data ? draft : undefined);
     } catch (error) {
@@ -285,6 +289,8 @@ export class TaskLog {
       dueInMs,
       claim: decision?.options.claim,
       maxUnfinished: decision?.options.maxUnfinished,
+      // A refusal would drop the output that shares the commit.
+      refusable: decision?.options.refusable && !hasOutput,
     };
   }
 
@@ -305,6 +311,7 @@ export class TaskLog {
     }
     this.version++;
     this.bytes += Buffer.byteLength(data);
+    this.heapBytes += foldedBytes([data]);
   }
 
   private changed(): void {

@@ -73,6 +73,6 @@ export class TaskLogs implements LogHost {
     const { name } = log;
     this.open.get(name)!.log = undefined;
     this.open.delete(name);
-    if (log.bytes >= CACHE_FROM_BYTES) this.recent.set(name, log, { size: log.bytes });
+    if (log.bytes >= CACHE_FROM_BYTES) this.recent.set(name, log, { size: log.heapBytes });
   }
 }

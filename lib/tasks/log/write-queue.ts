@@ -17,7 +17,10 @@ export interface Output {
 }
 
 /** How a decision is written. */
-export interface DecisionOptions extends Pick<Commit, 'claim' | 'maxUnfinished' | 'dueInMs'> {
+export interface DecisionOptions extends Pick<
+  Commit,
+  'claim' | 'maxUnfinished' | 'refusable' | 'dueInMs'
+> {
   /** It rests on the exact version, so another's progress makes it stale too. */
   readonly exact?: boolean;
   /** No caller waits on it, so it is retried through a store fault and not refused. */

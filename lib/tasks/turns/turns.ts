@@ -80,6 +80,11 @@ export class Turns {
     this.held.set(log, held.set(admitted.context.input.id, admitted));
   }
 
+  /** Drops what {@link hold} kept for a message that the store refused. */
+  forget(log: TaskLog, input: string): void {
+    this.held.get(log)?.delete(input);
+  }
+
   /**
    * Runs the task's turn if `runner` holds it, then the turns of its queued messages. It takes a
    * place of its own, so the caller frees the one that it reserved. Never rejects.

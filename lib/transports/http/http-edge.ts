@@ -29,7 +29,7 @@ export class HttpEdge {
 
   private constructor(readonly gateway: Gateway) {
     this.routes = new RouteTable(gateway);
-    this.bodies = new BodyReader(gateway.settings.limits.maxBodyBytes);
+    this.bodies = new BodyReader(gateway.settings.limits);
     this.heartbeats = new Heartbeats(gateway.settings.heartbeatMs);
   }
 

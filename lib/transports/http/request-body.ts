@@ -2,6 +2,9 @@ import bodyParser from 'body-parser';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { A2AError } from '../../protocol/errors.js';
+import { countJsonValues } from '../../protocol/json.js';
+import type { Limits } from '../../protocol/limits.js';
+import { assertParsable } from '../../tasks/heap-room.js';
 
 /** A body that was read to its end. It has a `fault` if it is not JSON. */
 export interface RequestBody {
@@ -21,8 +24,12 @@ const JSON_TYPE = /^application\/([\w.-]+\+)?json(-rpc)?\s*(;|$)/i;
 /** Reads JSON bodies up to a limit, which holds after decompression. */
 export class BodyReader {
   private readonly readText;
+  private readonly limit: number;
+  private readonly maxJsonValues: number;
 
-  constructor(private readonly limit: number) {
+  constructor({ maxBodyBytes: limit, maxJsonValues }: Limits) {
+    this.limit = limit;
+    this.maxJsonValues = maxJsonValues;
     this.readText = bodyParser.text({
       limit,
       type: () => true,
@@ -85,7 +92,10 @@ export class BodyReader {
       const text = typeof source.body === 'string' ? source.body : '';
       const type = source.headers['content-type'];
       // Any page can make a browser post the other types, cookies included, with no preflight.
-      const body = text === '' || JSON_TYPE.test(type ?? '') ? parseJson(text) : notJson(type);
+      const body =
+        text === '' || JSON_TYPE.test(type ?? '')
+          ? parseJson(text, this.maxJsonValues)
+          : notJson(type);
       body.rawBody = source.rawBody;
       done(undefined, body);
     });
@@ -99,11 +109,16 @@ export class BodyReader {
 }
 
 /** Parses a body's text. `JSON.parse` keeps a `__proto__` key as data. */
-export function parseJson(text: string): RequestBody {
+export function parseJson(text: string, maxJsonValues: number): RequestBody {
   if (!/\S/.test(text)) return {};
   try {
+    // A short text can hold neither too many values nor much memory.
+    if (text.length > Math.min(maxJsonValues, 16 * 1024)) {
+      assertParsable(text.length, countJsonValues(text), maxJsonValues);
+    }
     return { body: JSON.parse(text) };
   } catch (error) {
+    if (error instanceof A2AError) return { fault: error };
     return { fault: new A2AError('PARSE_ERROR', `Parse error: ${(error as Error).message}`) };
   }
 }

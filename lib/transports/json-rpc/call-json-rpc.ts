@@ -3,6 +3,9 @@ import type { Gateway } from '../gateway-contract.js';
 import { admit, type Incoming, isObject, type Outcome } from '../http/admission.js';
 import { METHODS } from './methods.js';
 
+/** Every frame of a stream repeats the id. */
+const MAX_ID_LENGTH = 1024;
+
 /** Authenticates a JSON-RPC request, checks its envelope, and runs its method. */
 export async function callJsonRpc(gateway: Gateway, incoming: Incoming): Promise<Outcome> {
   const { body } = incoming;
@@ -35,6 +38,9 @@ function checkEnvelope(body: unknown): Record<string, unknown> {
   if (typeof method !== 'string' || method === '') throw invalid('method must name a method');
   if (id !== undefined && id !== null && typeof id !== 'string' && typeof id !== 'number') {
     throw invalid('id must be a string, a number or null');
+  }
+  if (typeof id === 'string' && id.length > MAX_ID_LENGTH) {
+    throw invalid(`id is longer than ${MAX_ID_LENGTH} characters`);
   }
   return body;
 }

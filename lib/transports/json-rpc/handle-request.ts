@@ -23,10 +23,10 @@ export async function handleRequest(
 ): Promise<JsonRpcResponse | AsyncIterable<JsonRpcResponse>> {
   let envelope = new JsonRpcEnvelope(request);
   try {
-    const { maxBodyBytes } = gateway.settings.limits;
+    const { maxBodyBytes, maxJsonValues } = gateway.settings.limits;
     const text = textOf(request);
     if (Buffer.byteLength(text) > maxBodyBytes) throw tooLarge(maxBodyBytes);
-    const { body, fault } = parseJson(text);
+    const { body, fault } = parseJson(text, maxJsonValues);
     envelope = new JsonRpcEnvelope(body);
     Object.assign(exchange.request, { body });
     const version = requestedVersion(exchange.request.headers, '');

@@ -2,6 +2,7 @@
 import protobuf, { type Reader, type Writer } from 'protobufjs/minimal.js';
 import { A2AError } from '../../../protocol/errors.js';
 import type { Limits } from '../../../protocol/limits.js';
+import { assertParsable } from '../../../tasks/heap-room.js';
 
 // Generated codecs have an object model of their own, so each message would be built twice. These
 // go straight between bytes and ProtoJSON, which is the shape that the rest of the library uses.
@@ -14,7 +15,8 @@ export const DELIMITED = 2;
  * Decoding stops building one step past a limit. That bounds its stack and memory, and leaves
  * validation enough to refuse the request as it would on any transport.
  */
-export type DecodeLimits = Pick<Limits, 'maxJsonDepth' | 'maxParts'>;
+export type DecodeLimits = Pick<Limits, 'maxJsonDepth' | 'maxParts'> &
+  Partial<Pick<Limits, 'maxJsonValues'>>;
 
 /** A protobuf type. Values are untyped here: requests are validated later, and results are ours. */
 export interface Type {
@@ -35,8 +37,20 @@ export function encode(type: MessageType, value: unknown): Buffer {
   return writer.finish() as Buffer;
 }
 
+/** The count for the message being decoded, which is one at a time. */
+const values = { read: 0, most: Infinity };
+
+/** Counts an item of a list, struct or repeated field against `maxJsonValues`. */
+export function countValue(): void {
+  const read = ++values.read;
+  if (read > values.most || read % 16_384 === 0) assertParsable(0, read, values.most);
+}
+
 /** A message's ProtoJSON, from its bytes. */
 export function decode(type: MessageType, bytes: Buffer, limits: DecodeLimits): unknown {
+  values.read = 0;
+  values.most = limits.maxJsonValues ?? Infinity;
+  assertParsable(bytes.length, 0, values.most);
   try {
     return type.readFields(protobuf.Reader.create(bytes), limits);
   } catch (cause) {
@@ -107,6 +121,7 @@ export class MessageType implements Type {
       if (!field) reader.skipType(tag & 7);
       else if (!field.label) message[field.name] = field.type.read(reader, limits);
       else {
+        countValue();
         const items = (message[field.name] ??= []) as unknown[];
         if (field.label === 'parts' && items.length > limits.maxParts) reader.skipType(DELIMITED);
         else items.push(field.type.read(reader, limits));

@@ -1,6 +1,8 @@
 import type { Reader, Writer } from 'protobufjs/minimal.js';
 import { A2AError } from '../../../protocol/errors.js';
+import { isIndexKey } from '../../../protocol/json.js';
 import {
+  countValue,
   DELIMITED,
   enter,
   FIXED_64,
@@ -24,6 +26,8 @@ const LIST = tag(6, DELIMITED);
 const ITEM = tag(1, DELIMITED);
 const ENTRY_KEY = tag(1, DELIMITED);
 const ENTRY_VALUE = tag(2, DELIMITED);
+
+const LAST_INDEX = String(2 ** 32 - 2);
 
 const secondsAndNanos = message({ seconds: [1, int64], nanos: [2, int32] });
 
@@ -127,7 +131,12 @@ function readNumber(reader: Reader): number {
 
 /** `fromEntries` defines own properties, so a key such as `__proto__` stays data. */
 function readStruct(reader: Reader, levels: number): object {
-  return Object.fromEntries(readItems(reader, levels, readEntry));
+  const entries = readItems(reader, levels, readEntry);
+  if (!entries.some(([key]) => isIndexKey(key))) return Object.fromEntries(entries);
+  // V8 would make room for a thousand items to hold the key "1000". The last index keeps it sparse.
+  const struct = Object.fromEntries([[LAST_INDEX, null], ...entries]);
+  if (!entries.some(([key]) => key === LAST_INDEX)) delete struct[LAST_INDEX];
+  return struct;
 }
 
 function readEntry(reader: Reader, levels: number): [string, unknown] {
@@ -153,6 +162,7 @@ function readItems<T>(
   const items: T[] = [];
   while (reader.pos < reader.len) {
     const tag = reader.uint32();
+    countValue();
     if (tag === ITEM && levels > 0) items.push(read(reader, levels - 1));
     else reader.skipType(tag & 7);
   }
