@@ -7,14 +7,12 @@ const agent = new Agent({ keepAlive: true });
  * Sends a request to a port on loopback, exactly as it is given, and reads the answer. A
  * subscription may rightly stay open, so it is left after its first frame.
  */
-export function exchange(port: number, { verb, path, headers, body }) {
+export function exchange(port: number, { verb, path, headers, body, subscribes = false }) {
   return new Promise<{ status: number; text: string }>((resolve, reject) => {
     const length = body && { 'content-length': body.length };
     const options = { host: '127.0.0.1', port, agent, method: verb, path };
     const call = request({ ...options, headers: { ...headers, ...length } }, (response) => {
-      const mayStayOpen =
-        response.headers['content-type']?.includes('event-stream') &&
-        /subscribe/i.test(path.replace(/sendSubscribe/i, '') + String(body));
+      const mayStayOpen = subscribes && response.headers['content-type']?.includes('event-stream');
       let text = '';
       const done = () => resolve({ status: response.statusCode, text });
       response.setEncoding('utf8').on('error', reject).on('end', done);

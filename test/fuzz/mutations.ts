@@ -51,6 +51,8 @@ export interface Mutant {
   path: string;
   headers: Record<string, string>;
   body?: Buffer;
+  /** Whether it names a subscription. */
+  subscribes?: boolean;
 }
 
 /**
@@ -92,6 +94,7 @@ export function mutate(random: Random, call: HttpCall, receiver: string | undefi
   if (json !== undefined) {
     mutant.body = ofBytes.reduce((body, change) => change(body), Buffer.from(json));
   }
+  mutant.subscribes = /(?<!send)subscribe/i.test(mutant.path + json);
   return mutant;
 }
 
