@@ -2,7 +2,6 @@ import {
   ConfigurableModuleBuilder,
   Inject,
   Module,
-  type BeforeApplicationShutdown,
   type ConfigurableModuleAsyncOptions,
   type DynamicModule,
   type InjectionToken,
@@ -14,6 +13,7 @@ import {
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { A2AService } from './a2a.service.js';
 import { Agent } from './agent/agent.js';
+import { DrainModule } from './agent/drain.module.js';
 import { Injector } from './auth/injector.js';
 import type { A2AOptions } from './options/a2a-options.js';
 import { resolveOptions, type ResolvedOptions } from './options/resolve-options.js';
@@ -53,10 +53,8 @@ const builder = new ConfigurableModuleBuilder<A2AOptions>()
 const RESOLVED = Symbol('A2A options');
 
 /** Makes the app's `@AgentSkill` providers an A2A agent. Import it once for each agent. */
-@Module({})
-export class A2AModule
-  implements NestModule, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
-{
+@Module({ imports: [DrainModule] })
+export class A2AModule implements NestModule, OnApplicationBootstrap, OnApplicationShutdown {
   /** @internal */
   constructor(
     @Inject(Agent) private readonly agent: Agent,
@@ -78,10 +76,6 @@ export class A2AModule
 
   onApplicationBootstrap(): Promise<void> {
     return this.agent.start();
-  }
-
-  beforeApplicationShutdown(): Promise<void> {
-    return this.agent.stop();
   }
 
   onApplicationShutdown(): Promise<void> {

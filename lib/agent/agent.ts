@@ -1,4 +1,5 @@
 import type { Server } from 'node:net';
+import { Logger } from '@nestjs/common';
 import type { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Authenticator, unauthenticated } from '../auth/authenticator.js';
 import type { AuthenticatedCall } from '../auth/exchange.js';
@@ -124,6 +125,12 @@ export class Agent implements GatewayHost {
       await engine.lifecycle.close();
       throw error;
     }
+    const skills = this.skills.descriptions().map(({ id }) => id);
+    const base = this.gateway.basePath;
+    new Logger('A2A').log(
+      `${options.card.name} is at ${base || '/'}, with ${engine.logs.client.store.constructor.name} and the skills ` +
+        `${skills.join(', ')}${options.playground ? `. Try it at ${base}/playground` : ''}`,
+    );
     // On a timer, so that listeners which subscribe in their own start-up hooks hear it.
     setImmediate(() => this.bus.publish({ type: 'agent.start', name: options.name }));
   }

@@ -50,39 +50,65 @@ export interface StandIn extends Exchange {
   readonly response: ServerResponse;
 }
 
-/** Builds a request and response that guards written for Express or Fastify can work on. */
-export function standIn(options: StandInOptions = {}): StandIn {
-  const { url = '/', ip, signal } = options;
-  const [path, search = ''] = url.split(/\?(.*)/s);
-  const headers: IncomingHttpHeaders = {};
-  for (const [name, value] of Object.entries(options.headers ?? {})) {
-    if (value !== undefined) headers[name.toLowerCase()] = value;
+/** What guards written for Express or Fastify read of a request. */
+class StandInRequest extends IncomingMessage {
+  readonly originalUrl: string;
+  readonly path: string;
+  readonly query: object;
+  readonly params = {};
+  readonly ips = [];
+  readonly ip: string | undefined;
+  body: unknown;
+  user: unknown;
+
+  constructor({ url = '/', method = 'POST', headers = {}, ip, body, user }: StandInOptions) {
+    super({ remoteAddress: ip } as Socket);
+    const lowerCase: IncomingHttpHeaders = {};
+    for (const name in headers) {
+      if (headers[name] !== undefined) lowerCase[name.toLowerCase()] = headers[name];
+    }
+    const mark = url.indexOf('?');
+    this.headers = lowerCase;
+    this.method = method;
+    this.url = this.originalUrl = url;
+    this.path = mark < 0 ? url : url.slice(0, mark);
+    this.query = mark < 0 ? {} : parse(url.slice(mark + 1));
+    this.ip = ip;
+    this.body = body;
+    this.user = user;
   }
-  const header = (name: string) => headers[name.toLowerCase()];
-  const request = Object.assign(new IncomingMessage({ remoteAddress: ip } as Socket), {
-    method: options.method ?? 'POST',
-    url,
-    originalUrl: url,
-    path,
-    query: parse(search),
-    params: {},
-    headers,
-    body: options.body,
-    ip,
-    ips: [],
-    user: options.user,
-    get: header,
-    header,
-  });
-  const response = new ServerResponse(request);
-  const set = (name: string, value: string | number) => response.setHeader(name, value);
+
+  header(name: string): string | string[] | undefined {
+    return this.headers[name.toLowerCase()];
+  }
+
+  get(name: string): string | string[] | undefined {
+    return this.header(name);
+  }
+}
+
+class StandInResponse extends ServerResponse {
+  readonly locals = {};
+
+  header(name: string, value: string | number): this {
+    return this.setHeader(name, value);
+  }
+
+  set(name: string, value: string | number): this {
+    return this.header(name, value);
+  }
+}
+
+/** Builds the exchange of a call that Nest's router did not see. */
+export function standIn(options: StandInOptions = {}): StandIn {
+  const request = new StandInRequest(options);
   return {
     transport: options.transport ?? 'local',
     request,
-    response: Object.assign(response, { header: set, set, locals: {} }),
+    response: new StandInResponse(request),
     routed: false,
     trusted: options.trusted,
     origin: () => options.origin ?? 'http://localhost',
-    onDisconnect: (listener) => signal?.addEventListener('abort', listener, { once: true }),
+    onDisconnect: (listener) => options.signal?.addEventListener('abort', listener, { once: true }),
   };
 }

@@ -1,4 +1,4 @@
-import { instanceToPlain, type ClassTransformOptions } from 'class-transformer';
+import { instanceToPlain } from 'class-transformer';
 import type { Metadata } from './types.js';
 
 /** Whether a key is one that V8 may take for an array index. */
@@ -60,14 +60,14 @@ function isPlain(value: unknown): boolean {
 }
 
 /** A value as a client may see it: class instances at any depth honour `@Exclude()` and `@Expose()`. */
-export function serialize(value: unknown, options?: ClassTransformOptions): unknown {
+export function serialize(value: unknown): unknown {
   return throughJson(value, function (this: Metadata, key: string, converted: unknown) {
     const original = this[key];
     if (isPlain(original) || typeof converted !== 'object' || converted === null) return converted;
-    if (converted === original) return instanceToPlain(original, options);
+    if (converted === original) return instanceToPlain(original);
     if (Array.isArray(converted) || ArrayBuffer.isView(original)) return converted;
     // What a toJSON() gave is still subject to its class's decorators.
     const prototype = Object.getPrototypeOf(original) as object;
-    return instanceToPlain(Object.setPrototypeOf({ ...converted }, prototype), options);
+    return instanceToPlain(Object.setPrototypeOf({ ...converted }, prototype));
   });
 }

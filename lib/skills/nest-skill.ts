@@ -1,6 +1,7 @@
 import { denied, unauthenticated, type Authenticator } from '../auth/authenticator.js';
 import { standIn, type AuthenticatedCall, type Exchange } from '../auth/exchange.js';
 import { refusalOfException } from '../auth/http-refusals.js';
+import { userOf } from '../auth/owner.js';
 import type { SkillDescription } from '../card/card-settings.js';
 import { SkillRefusal } from '../protocol/errors.js';
 import type { Limits } from '../protocol/limits.js';
@@ -67,6 +68,8 @@ export class NestSkill implements Skill {
     if (this.handler.isOpen && !inputModes && isPublic && scopes.length === 0) return execution;
     return (async () => {
       await this.authorize(invocation, call);
+      // The skill's own guard may be the first to identify the caller.
+      (context as { user: unknown }).user ??= userOf(invocation.exchange.request);
       if (inputModes) assertModes(context.parts, inputModes);
       await this.handler.pipe(invocation);
       return execution;

@@ -1,5 +1,6 @@
+import { Stream } from 'node:stream';
 import { StreamableFile } from '@nestjs/common';
-import { plainToInstance, type ClassTransformOptions } from 'class-transformer';
+import { instanceToPlain, plainToInstance, type ClassTransformOptions } from 'class-transformer';
 import { isObservable, Observable, takeWhile, tap } from 'rxjs';
 import { AgentError } from '../protocol/errors.js';
 import { serialize } from '../protocol/json.js';
@@ -23,7 +24,7 @@ export function isChunks(result: unknown): result is Chunks {
 export function dataOf(value: unknown, options: SerializeOptions | undefined): unknown {
   const type = options?.type;
   const typed = type && !(value instanceof type) ? plainToInstance(type, value, options) : value;
-  return serialize(typed, options);
+  return serialize(options ? instanceToPlain(typed, options) : typed);
 }
 
 /** Turns what a skill returns into the artifacts of its turn. */
@@ -50,7 +51,7 @@ export class Results {
     if (isObservable(chunks)) return chunks;
     return new Observable((subscriber) => {
       const pull = async () => {
-        for await (const chunk of chunks) {
+        for await (const chunk of this.abortable(chunks)) {
           subscriber.next(chunk);
           await this.pressure;
           if (subscriber.closed) break;
@@ -74,6 +75,12 @@ export class Results {
       await new Promise<void>((resolve, reject) => {
         signal.addEventListener('abort', (stop = () => resolve()));
         if (signal.aborted) return resolve();
+        // Pausing or finishing closes the writer, and a silent source would never find out.
+        const close = writer.close.bind(writer);
+        writer.close = () => {
+          close();
+          if (chunked()) resolve();
+        };
         const take = (value: unknown) => {
           if (chunked()) this.pressure = this.write(writer, value);
           else last = value;
@@ -95,11 +102,29 @@ export class Results {
 
   private async iterate(chunks: AsyncIterable<unknown> | Generator<unknown>): Promise<void> {
     const writer = this.response.chunks();
-    for await (const chunk of chunks) {
+    for await (const chunk of this.abortable(chunks)) {
       if (this.response.isFinished) return;
       await this.write(writer, chunk);
     }
     writer.close();
+  }
+
+  /** Lets go of a silent source when the turn is aborted. A generator cannot be interrupted. */
+  private abortable(
+    chunks: AsyncIterable<unknown> | Generator<unknown>,
+  ): AsyncIterable<unknown> | Generator<unknown> {
+    const tag = (chunks as Partial<Generator>)[Symbol.toStringTag as never] as unknown;
+    if (tag === 'AsyncGenerator' || !(Symbol.asyncIterator in chunks)) return chunks;
+    const iterator = chunks[Symbol.asyncIterator]();
+    const stop = async () => {
+      if (chunks instanceof Stream) (chunks as { destroy?(): void }).destroy?.();
+      else await iterator.return?.();
+    };
+    const { signal } = this.context;
+    const onAbort = () => void stop().catch(() => undefined);
+    if (signal.aborted) onAbort();
+    else signal.addEventListener('abort', onAbort);
+    return { [Symbol.asyncIterator]: () => iterator };
   }
 
   private write(writer: ChunkWriter, chunk: unknown): Promise<void> | undefined {
@@ -120,7 +145,7 @@ export class Results {
   private async file(file: StreamableFile): Promise<void> {
     const buffers: Buffer[] = [];
     let bytes = 0;
-    for await (const chunk of file.getStream() as AsyncIterable<Buffer | string>) {
+    for await (const chunk of this.abortable(file.getStream()) as AsyncIterable<Buffer | string>) {
       buffers.push(Buffer.from(chunk));
       bytes += chunk.length;
       if (this.response.isFinished) return;

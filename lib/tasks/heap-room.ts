@@ -1,4 +1,4 @@
-import { getHeapStatistics } from 'node:v8';
+import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8';
 import { A2AError, unavailable } from '../protocol/errors.js';
 import { countJsonValues } from '../protocol/json.js';
 
@@ -7,8 +7,11 @@ const SMALL_BYTES = 16 * 1024;
 const COPIES = 3;
 /** What a parsed JSON value takes beside its text, if it is an object or has a key of its own. */
 const VALUE_BYTES = 40;
-/** The rest is for the young generation, and for work that has been let in but has not peaked. */
-const USABLE_SHARE = 0.55;
+/** The heap's limit includes the young generation, which can keep nothing for long. */
+const USABLE_SHARE = 0.82;
+
+/** What work that has been let in is about to allocate. */
+let promised = 0;
 
 /**
  * Refuses large work that the heap has no room for. Each limit bounds one request, task or stream,
@@ -16,10 +19,21 @@ const USABLE_SHARE = 0.55;
  */
 export function assertHeapRoom(bytes: number): void {
   if (bytes < SMALL_BYTES) return;
-  const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
-  if (used + bytes * COPIES > limit * USABLE_SHARE) {
-    throw unavailable('The agent has too little free memory for a call of this size');
+  assertFree(bytes * COPIES);
+  // Its copies are made by the store's next batch, so the heap does not show them yet.
+  const copies = bytes * (COPIES - 1);
+  promised += copies;
+  setImmediate(() => setImmediate(() => (promised -= copies)));
+}
+
+/** The young generation is left out: it is mostly garbage, and is collected in moments. */
+function assertFree(bytes: number): void {
+  let free = getHeapStatistics().heap_size_limit * USABLE_SHARE - promised;
+  for (const { space_name: name, space_used_size: used } of getHeapSpaceStatistics()) {
+    if (!name.startsWith('new_')) free -= used;
   }
+  if (bytes > free)
+    throw unavailable('The agent has too little free memory for a call of this size');
 }
 
 /** Roughly the heap that commits take once folded. Only callers' messages are looked into. */
@@ -34,12 +48,16 @@ export function foldedBytes(commits: readonly string[]): number {
   return bytes;
 }
 
-/** Refuses a request before it is parsed, since parsed JSON can take 60 times its bytes. */
+/**
+ * Refuses a request before it is parsed, since parsed JSON can take 60 times its bytes. With no
+ * `bytes`, it checks the values read so far of one that has been let in.
+ */
 export function assertParsable(bytes: number, values: number, maxJsonValues: number): void {
   if (values > maxJsonValues) {
     const limit = 'limits.maxJsonValues';
     const message = `The request holds more than ${maxJsonValues} JSON values (${limit})`;
     throw new A2AError('PAYLOAD_TOO_LARGE', message, { metadata: { limit } });
   }
-  assertHeapRoom(bytes + values * VALUE_BYTES);
+  if (bytes > 0) assertHeapRoom(bytes + values * VALUE_BYTES);
+  else if (values > 0) assertFree(values * VALUE_BYTES * (COPIES - 1));
 }

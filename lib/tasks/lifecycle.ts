@@ -1,3 +1,4 @@
+import { Logger } from '@nestjs/common';
 import { unavailable } from '../protocol/errors.js';
 import { renewalMs } from './engine-settings.js';
 import type { TaskLogs } from './log/task-logs.js';
@@ -69,6 +70,11 @@ export class Lifecycle {
     const { shutdownTimeoutMs, storeTimeoutMs } = this.logs.settings;
     const deadline = performance.now() + shutdownTimeoutMs;
     turns.draining = true;
+    if (turns.count > 0) {
+      new Logger('A2A').log(
+        `Shutting down: ${turns.count} running turns get ${shutdownTimeoutMs} ms to finish`,
+      );
+    }
     await within(shutdownTimeoutMs, Promise.all([turns.queue?.pause(), turns.idle()]));
     turns.stop();
     await within(storeTimeoutMs, Promise.all([this.sweeping, turns.idle()]));

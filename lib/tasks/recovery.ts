@@ -11,6 +11,7 @@ import { releaseEntries, statusEntry } from './turns/transitions.js';
 import type { Turns } from './turns/turns.js';
 
 const SWEEP_SIZE = 200;
+const MAX_STUCK = 10_000;
 
 /** Brings to rest, or runs again, the tasks that no process is looking after. */
 export class Recovery {
@@ -25,13 +26,20 @@ export class Recovery {
   /** Handles the tasks that are due. Every replica does, and the store lets one of them win. */
   async sweep(): Promise<void> {
     const { client, agent, settings } = this.logs;
-    for (let more = true; more && !this.turns.draining;) {
-      const due = await client.due(agent, SWEEP_SIZE);
+    // Tasks that this process cannot handle stay due, and must not hide the others.
+    const stuck = new Set<string>();
+    for (let more = true; more && !this.turns.draining && stuck.size < MAX_STUCK;) {
+      const limit = SWEEP_SIZE + stuck.size;
+      const due = await client.due(agent, limit);
       // No lease could be renewed while the store was down, so live runners get time to do so.
       if (performance.now() - client.failedAt < settings.leaseMs / 2) return;
-      const results = await Promise.allSettled(due.map((cursor) => this.recover(cursor)));
-      const handled = results.filter((result) => result.status === 'fulfilled' && result.value);
-      more = due.length === SWEEP_SIZE && handled.length > 0;
+      const fresh = due.filter(({ key }) => !stuck.has(key.id));
+      await Promise.all(
+        fresh.map(async (cursor) => {
+          if (!(await this.recover(cursor).catch(() => false))) stuck.add(cursor.key.id);
+        }),
+      );
+      more = due.length === limit;
     }
   }
 
@@ -65,6 +73,11 @@ export class Recovery {
         return true;
       };
 
+      if (record.owesCleanUp) {
+        const won = await write(() => [{ t: 'cleanup' }]);
+        if (won) this.turns.cleanUp(log);
+        return won;
+      }
       if (!record.turn) {
         if (!isPaused(record.state) || pauseLeftMs(record.updatedAt, settings) > 0) {
           // Webhooks are behind. The commit sets the due time anew, and wakes their delivery.

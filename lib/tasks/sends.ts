@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { A2AError, exhausted, invalidParams } from '../protocol/errors.js';
 import type { SendMessageRequest } from '../protocol/requests.js';
 import { isFinal, stateName, TaskState } from '../protocol/task-state.js';
 import type { Message } from '../protocol/types.js';
+import type { TaskKey } from '../stores/task-store.js';
 import type { Call } from './call.js';
 import type { Conversations } from './conversations.js';
 import { stamp } from './log/clock.js';
@@ -16,6 +18,8 @@ import type { Skill } from './turns/skill.js';
 import { afterPause, statusEntry } from './turns/transitions.js';
 import { TurnContext } from './turns/turn-context.js';
 import type { Admitted, Turns } from './turns/turns.js';
+
+const ADOPT_EVERY_MS = 100;
 
 /** How a send is answered. `task` is called the moment that the store holds the message. */
 export interface SendAnswer<T> {
@@ -98,6 +102,10 @@ export class Sends {
       if (result?.outcome === 'full') throw full(result.limit);
       this.begin(log, runner, admitted);
       return [answer.task(log, input.id)];
+    } catch (error) {
+      // Only a repeat can find the task, and without one the caller's retry would run it twice.
+      if (runner && repeat) void this.adopt(error, key, runner, admitted);
+      throw error;
     } finally {
       log.release();
       if (runner) turns.free();
@@ -156,6 +164,9 @@ export class Sends {
       if (!result) return repeated() ?? input.id;
       if (record.turn?.input.id === input.id) this.begin(log, runner, admitted);
       return input.id;
+    } catch (error) {
+      if (runner) void this.adopt(error, log.key, runner, admitted);
+      throw error;
     } finally {
       if (runner) this.turns.free();
     }
@@ -179,6 +190,28 @@ export class Sends {
   begin(log: TaskLog, runner: string | undefined, admitted: Admitted | undefined): void {
     if (runner) void this.turns.run(log, runner, admitted);
     else this.turns.dispatch(log);
+  }
+
+  /** A write that failed may be stored all the same, and then its turn waits for this process. */
+  async adopt(
+    fault: unknown,
+    { scope, id }: TaskKey,
+    runner: string,
+    admitted?: Admitted,
+  ): Promise<void> {
+    const { turns, logs, host } = this;
+    const isOutage = (error: unknown) =>
+      error instanceof A2AError && error.reason === 'UNAVAILABLE';
+    if (!isOutage(fault) || !turns.hasRoom) return;
+    turns.reserve();
+    const giveUpAt = performance.now() + host.settings.leaseMs;
+    while (isOutage(fault) && !turns.draining && performance.now() < giveUpAt) {
+      await sleep(ADOPT_EVERY_MS);
+      fault = await logs
+        .with(scope, id, (log) => this.begin(log, runner, admitted))
+        .catch((error: unknown) => error);
+    }
+    turns.free();
   }
 
   private assertAccepts(log: TaskLog, skill: Skill, seenTurn: TaskRecord['latestTurn']): void {

@@ -125,7 +125,8 @@ export class TaskEngine {
           throw new A2AError('TASK_NOT_CANCELABLE', why, { metadata: { taskId: id } });
         }
         hadRunner = record.turn?.runner !== undefined;
-        return [statusEntry(record, TaskState.Canceled)];
+        const status = statusEntry(record, TaskState.Canceled);
+        return hadRunner && !log.runsHere ? [{ t: 'cleanup', owed: true }, status] : [status];
       });
       // A runner calls the hooks itself, with the turn's own context.
       if (result && !hadRunner) this.turns.cleanUp(log);
@@ -145,9 +146,6 @@ export class TaskEngine {
         if (record.turn?.input.id === paused) throw unavailable('The task has not paused yet');
       }
       const skill = sends.skillOf(record);
-      // A secret is never stored, so it cannot reach a worker.
-      if (secret !== undefined) turns.reserve();
-      const runner = secret === undefined ? sends.reserve() : turns.token();
       const input: InputEntry = {
         t: 'input',
         id: randomUUID(),
@@ -155,6 +153,9 @@ export class TaskEngine {
         resumed: { data: throughJson(data) },
         trace: this.host.observer.trace(),
       };
+      // A secret is never stored, so it cannot reach a worker.
+      if (secret !== undefined) turns.reserve();
+      const runner = secret === undefined ? sends.reserve() : turns.token();
       try {
         await log.decide(() => {
           if (isPaused(record.state) && record.latestTurn?.input.id === paused) {
@@ -167,6 +168,9 @@ export class TaskEngine {
         admitted.context.secret = secret;
         sends.begin(log, runner, admitted);
         return record.snapshot();
+      } catch (error) {
+        if (runner) void sends.adopt(error, log.key, runner);
+        throw error;
       } finally {
         if (runner) turns.free();
       }

@@ -58,6 +58,10 @@ export class AgentGateway extends Gateway {
     this.required = extensions.filter(({ required }) => required).map(({ uri }) => uri);
   }
 
+  get closing(): boolean {
+    return this.host.engine.lifecycle.draining;
+  }
+
   documents(): readonly PublicDocument[] {
     return this.host.documents();
   }
@@ -97,7 +101,7 @@ export class AgentGateway extends Gateway {
       if (definition.isSend && this.required.length > 0) this.assertExtensions(call);
       const parsed = parseParams(operation, params, this.settings.limits);
       if (parsed.tenant !== undefined) this.assertTenant(parsed.tenant);
-      return await definition.run(host, parsed, call);
+      return await definition.run(host, parsed, call).catch(throwOwn);
     });
   }
 
@@ -108,7 +112,7 @@ export class AgentGateway extends Gateway {
   invokeMethod(name: string, params: unknown, call: AuthenticatedCall): Promise<unknown> {
     return this.host.telemetry.call(name, call, async () => {
       checkDepth(params, 'params', this.settings.limits.maxJsonDepth);
-      return await this.host.skills.callMethod(name, params, call);
+      return await this.host.skills.callMethod(name, params, call).catch(throwOwn);
     });
   }
 
@@ -168,6 +172,12 @@ class Call implements AuthenticatedCall {
   onDisconnect(listener: () => void): void {
     this.exchange.onDisconnect(listener);
   }
+}
+
+/** Past the middleware, an error with a status is an HTTP client's: the agent's fault, not the caller's. */
+function throwOwn(thrown: unknown): never {
+  if ([A2AError, AgentError, HttpException].some((type) => thrown instanceof type)) throw thrown;
+  throw new A2AError('INTERNAL_ERROR', concealed('A call failed', thrown));
 }
 
 function visibleError(thrown: unknown): A2AError {

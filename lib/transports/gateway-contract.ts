@@ -31,6 +31,8 @@ export interface TransportSettings {
  * `invoke`, and writes the result, or what `refusal` makes of anything thrown.
  */
 export abstract class Gateway {
+  /** Whether shutdown has begun. */
+  abstract readonly closing: boolean;
   abstract readonly settings: TransportSettings;
 
   /** The agent's path as clients see it. The HTTP transport adds the host's global prefix. */

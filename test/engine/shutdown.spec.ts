@@ -1,4 +1,12 @@
-import { A2AEventBus, A2AHealthIndicator, InMemoryTaskStore, TaskState } from 'a2a-nest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Injectable } from '@nestjs/common';
+import {
+  A2AEventBus,
+  A2AHealthIndicator,
+  AgentSkill,
+  InMemoryTaskStore,
+  TaskState,
+} from 'a2a-nest';
 import { artifactText, chunksOf, skill, statesOf, statusText } from '../support/skills.js';
 import { collect, gate, message, startAgent, until } from '../support/start-agent.js';
 
@@ -110,4 +118,41 @@ describe.each(['express', 'fastify'])('shutdown on %s', (platform) => {
     expect(artifactText(await other.call('GetTask', { id }))).toBe('old+new|paid 1 end');
     expect(paid).toHaveBeenCalledTimes(1);
   });
+});
+
+it('lets a running turn finish before the providers that it uses are destroyed', async () => {
+  const started = gate();
+  @Injectable()
+  class Database {
+    connected = true;
+    onModuleDestroy() {
+      this.connected = false;
+    }
+    @AgentSkill({ id: 'query', description: 'Queries' })
+    async query() {
+      started.open();
+      await sleep(100);
+      if (!this.connected) throw new Error('The pool is closed');
+      return 'rows';
+    }
+  }
+  const agent = await startAgent({ providers: [Database] });
+  const sent = agent.send('go');
+  await started;
+  const [task] = await Promise.all([sent, agent.close()]);
+  expect(task.status.state).toBe('TASK_STATE_COMPLETED');
+});
+
+it('lets the cancel hook of a running task finish before shutdown ends', async () => {
+  const started = gate();
+  let cleaned = false;
+  const cancelTask = () => sleep(100).then(() => (cleaned = true));
+  const agent = await startAgent({
+    providers: [skill(() => (started.open(), gate()), {}, { cancelTask })],
+  });
+  const { id } = await agent.start('go');
+  await started;
+  await agent.call('CancelTask', { id });
+  await agent.close();
+  expect(cleaned).toBe(true);
 });

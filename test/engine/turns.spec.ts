@@ -295,3 +295,16 @@ describe('the context', () => {
     );
   });
 });
+
+it('holds no place among the running turns after a resume with data that is not JSON', async () => {
+  let ref;
+  const agent = await startAgent({
+    options: { limits: { maxRunningTurns: 1 }, shutdownTimeoutMs: 100, storeTimeoutMs: 500 },
+    providers: [
+      skill((context, response) => ((ref = context.ref), response.inputRequired('Sure?'))),
+    ],
+  });
+  await agent.send('go');
+  await expect(agent.app.get(A2AService).resume(ref, { data: { amount: 1n } })).rejects.toThrow();
+  expect((await agent.rpc('SendMessage', { message: message('go') })).error).toBeUndefined();
+});

@@ -327,3 +327,16 @@ describe('cancel hooks', () => {
     never.open();
   });
 });
+
+it("gives @Caller() the user that the skill's own guard identified", async () => {
+  @Injectable()
+  class Account {
+    @AgentSkill({ id: 'me', description: 'Says who calls' })
+    @UseGuards(HEADER_AUTH.guards[0])
+    me(@Caller('id') id) {
+      return `You are ${id}`;
+    }
+  }
+  const agent = await startAgent({ providers: [Account] });
+  expect(artifactText(await agent.send('hi', {}, as('ann')))).toBe('You are ann');
+});

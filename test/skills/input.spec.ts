@@ -13,7 +13,7 @@ import {
   TaskState,
 } from 'a2a-nest';
 import { Transform, Type } from 'class-transformer';
-import { IsInt, IsOptional, IsString, Min, ValidateNested } from 'class-validator';
+import { IsInt, IsObject, IsOptional, IsString, Min, ValidateNested } from 'class-validator';
 import { z } from 'zod';
 import { artifactText, statusText } from '../support/skills.js';
 import { message, startAgent } from '../support/start-agent.js';
@@ -188,5 +188,66 @@ describe('input', () => {
       undefined,
       undefined,
     ]);
+  });
+});
+
+const data = (value, extra = {}) => ({
+  message: message('', { parts: [{ data: value }], ...extra }),
+});
+
+class Note {
+  @IsString() title: string;
+  @IsOptional() @IsObject() extra?: object;
+}
+@Injectable()
+class Notes {
+  @AgentSkill({ id: 'note', description: 'Takes a note' })
+  note(@InputData() note: Note) {
+    return note.title;
+  }
+}
+
+it('refuses a DTO input with a vast number of keys', async () => {
+  const agent = await startAgent({ providers: [Notes] });
+  const extra = Object.fromEntries(Array.from({ length: 20_000 }, (_, i) => [`k${i}`, 0]));
+  const answer = await agent.rpc('SendMessage', data({ title: 'a', extra }));
+  expect(answer.error?.code).toBe(-32602);
+});
+
+it('takes a key named constructor in a DTO input', async () => {
+  const agent = await startAgent({ providers: [Notes] });
+  const answer = await agent.rpc(
+    'SendMessage',
+    data({ title: 'a', extra: { constructor: 'Ferrari' } }),
+  );
+  expect(answer.error).toBeUndefined();
+});
+
+describe('partial input under a Standard Schema', () => {
+  const gathering = async (schema) => {
+    @Injectable()
+    class Trips {
+      @AgentSkill({ id: 'trip', description: 'Gathers a trip' })
+      trip(@InputData(schema, { partial: true }) given, @Ctx() context, @Reply() response) {
+        Object.assign(context.state, given);
+        return context.state.city ? context.state : response.inputRequired('Where to?');
+      }
+    }
+    const agent = await startAgent({ providers: [Trips] });
+    return async (first, second) => {
+      const { task } = await agent.call('SendMessage', data(first));
+      const done = await agent.call('SendMessage', data(second, { taskId: task.id }));
+      return done.task.artifacts[0].parts[0].data;
+    };
+  };
+
+  it('does not put a default over what an earlier turn gave', async () => {
+    const run = await gathering(z.object({ city: z.string(), seats: z.number().default(1) }));
+    expect(await run({ seats: 3 }, { city: 'Oslo' })).toEqual({ city: 'Oslo', seats: 3 });
+  });
+
+  it('strips unknown properties when the schema has no JSON Schema', async () => {
+    const run = await gathering(z.object({ city: z.string(), day: z.coerce.date().optional() }));
+    expect(await run({ approved: true }, { city: 'Oslo' })).toEqual({ city: 'Oslo' });
   });
 });

@@ -1,4 +1,5 @@
-import { Readable } from 'node:stream';
+import { EventEmitter, on } from 'node:events';
+import { PassThrough, Readable } from 'node:stream';
 import { BadRequestException, InternalServerErrorException, StreamableFile } from '@nestjs/common';
 import { A2AError, AgentError, ExtensionUri, TaskState } from 'a2a-nest';
 import { Exclude } from 'class-transformer';
@@ -287,4 +288,50 @@ describe("reply: 'message'", () => {
     abort.abort();
     expect(await aborted).toBe('The caller went away');
   });
+});
+
+describe('a silent source of chunks', () => {
+  const cancel = async (source) => {
+    const started = gate();
+    const agent = await startAgent({ providers: [skill(() => (started.open(), source()))] });
+    const { id } = await agent.start('go');
+    await started;
+    await agent.call('CancelTask', { id });
+  };
+
+  it('is destroyed on cancel, if it is a stream', async () => {
+    const stream = new PassThrough();
+    await cancel(() => stream);
+    await until(() => stream.destroyed);
+  });
+
+  it('is returned on cancel, if it is an iterator', async () => {
+    const emitter = new EventEmitter();
+    await cancel(() => on(emitter, 'line'));
+    await until(() => emitter.listenerCount('line') === 0);
+  });
+
+  it('is unsubscribed at a pause, if it is an Observable', async () => {
+    let left = false;
+    const watch = (_, response) =>
+      new Observable(() => (void response.inputRequired('Go on?'), () => (left = true)));
+    await (await startAgent({ providers: [skill(watch)] })).send('go');
+    await until(() => left);
+  });
+});
+
+it('says once that it drops output which comes after the end', async () => {
+  const late = await startAgent({
+    providers: [
+      skill(
+        async (_context, response) => (
+          await response.text('Let me see'),
+          response.inputRequired('Which?')
+        ),
+      ),
+    ],
+  });
+  await late.send('one');
+  await late.send('two');
+  expect(late.logs.filter((line) => line.includes('after its turn had ended'))).toHaveLength(1);
 });

@@ -70,3 +70,21 @@ describe('routing', () => {
     await expect(plain.send('other')).rejects.toThrow('the skills are: x, y');
   });
 });
+
+it("logs a router's upstream 401, and does not pass it off as the caller's", async () => {
+  const router = () => {
+    throw Object.assign(new Error('Incorrect API key provided'), { status: 401 });
+  };
+  const agent = await startAgent({ options: { router } });
+  const response = await agent.post({
+    jsonrpc: '2.0',
+    id: 1,
+    method: 'SendMessage',
+    params: { message: message('hi') },
+  });
+  expect({
+    code: (await response.json()).error.code,
+    is401: response.status === 401,
+    logged: agent.logs.join().includes('Incorrect API key'),
+  }).toEqual({ code: -32603, is401: false, logged: true });
+});

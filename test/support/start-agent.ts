@@ -106,7 +106,12 @@ export function clientOf(url: string) {
   /** Sends a blocking message, and gives its task. */
   const send = async (text, extra = {}, headers = {}) =>
     (await call('SendMessage', { message: message(text, extra) }, headers)).task;
-  return { post, rpc, stream, call, send };
+  /** Sends a message, and gives its task without waiting for it. */
+  const start = async (text, extra = {}, headers = {}) => {
+    const params = { message: message(text, extra), configuration: { returnImmediately: true } };
+    return (await call('SendMessage', params, headers)).task;
+  };
+  return { post, rpc, stream, call, send, start };
 }
 
 function rpcError(error) {

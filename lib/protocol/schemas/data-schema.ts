@@ -13,7 +13,9 @@ type Outcome<T> =
 export interface StandardSchema<T = unknown> {
   readonly '~standard': {
     readonly validate: (value: unknown) => Outcome<T> | Promise<Outcome<T>>;
-    readonly jsonSchema?: { readonly input: (options: { target: 'draft-2020-12' }) => Metadata };
+    readonly jsonSchema?: {
+      readonly input: (options: { target: 'draft-2020-12'; libraryOptions?: Metadata }) => Metadata;
+    };
   };
 }
 
@@ -25,6 +27,26 @@ export type DataSchema<T = unknown> = Dto<T> | StandardSchema<T>;
 
 /** More would make a large error of a large input. */
 const MAX_VIOLATIONS = 20;
+
+/** class-transformer's time is the square of an object's keys, so that is what is counted. */
+const MAX_KEYS = 10_000;
+
+/** Throws for data that would hold class-transformer for long, and drops the key that crashes it. */
+export function prepareForDto(value: unknown, field: string): void {
+  let budget = MAX_KEYS ** 2;
+  // A Set visits what is added to it, and each object once.
+  const objects = new Set<unknown>([value]);
+  for (const object of objects) {
+    if (typeof object !== 'object' || object === null) continue;
+    if (Object.hasOwn(object, 'constructor')) Reflect.deleteProperty(object, 'constructor');
+    const children = Object.values(object) as unknown[];
+    if (!Array.isArray(object) && (budget -= children.length ** 2) < 0) {
+      const description = 'has objects with too many properties';
+      throw new InvalidInputError([{ field: field || 'data', description }]);
+    }
+    for (const child of children) if (typeof child === 'object') objects.add(child);
+  }
+}
 
 function isStandard(value: unknown): value is StandardSchema {
   return Object(value) === value && '~standard' in (value as object);
@@ -42,11 +64,14 @@ export function toJsonSchema(schema: DataSchema): Metadata | undefined {
   if (!jsonSchemas.has(schema)) {
     try {
       const json = isStandard(schema)
-        ? schema['~standard'].jsonSchema?.input({ target: 'draft-2020-12' })
+        ? schema['~standard'].jsonSchema?.input({
+            target: 'draft-2020-12',
+            libraryOptions: { unrepresentable: 'any' },
+          })
         : dtoJsonSchema(schema);
       jsonSchemas.set(schema, json);
     } catch {
-      // zod throws for a date or a custom check, which still validates.
+      // A schema that JSON Schema cannot express still validates.
       jsonSchemas.set(schema, undefined);
     }
   }
@@ -69,7 +94,13 @@ export async function validateData<T>(
   let result: T;
   if (isStandard(schema)) {
     const outcome = await schema['~standard'].validate(value);
-    if (!outcome.issues) return outcome.value;
+    if (!outcome.issues && !(partial && isObject)) return outcome.value;
+    if (!outcome.issues) {
+      // A default must not overwrite what an earlier turn gave.
+      const declared = toJsonSchema(schema)?.properties ?? {};
+      const kept = ([key]: [string, unknown]) => given(key) || !Object.hasOwn(declared, key);
+      return Object.fromEntries(Object.entries(outcome.value as Metadata).filter(kept)) as T;
+    }
     const paths = outcome.issues.map(({ message, path = [] }) => ({
       description: message,
       keys: path.map((step) => (typeof step === 'object' ? step.key : step)),
@@ -79,6 +110,7 @@ export async function validateData<T>(
       .map(({ keys, description }) => ({ field: keys.reduce(pathTo, field), description }));
     result = declaredOnly(value, schema) as T;
   } else if (isObject) {
+    prepareForDto(value, field);
     result = value instanceof schema ? value : plainToInstance(schema, value);
     const errors = await validate(result as object, {
       whitelist: true,

@@ -11,7 +11,13 @@ import { ParamsTokenFactory } from '@nestjs/core/pipes/params-token-factory.js';
 import { RouteParamsFactory } from '@nestjs/core/router/route-params-factory.js';
 import { all, type Source, type Sources } from '../../auth/injector.js';
 import { InvalidInputError } from '../../protocol/errors.js';
-import { isDataSchema, validateData, type DataSchema } from '../../protocol/schemas/data-schema.js';
+import {
+  isDataSchema,
+  prepareForDto,
+  toJsonSchema,
+  validateData,
+  type DataSchema,
+} from '../../protocol/schemas/data-schema.js';
 import type { FoundData } from '../input-data.js';
 import { paramMarksOf, type ParamMark, type Pipe } from '../param.decorators.js';
 import type { Method } from './discovery.js';
@@ -60,6 +66,13 @@ export async function parametersOf(
     if (source === 'data') {
       const parameter = dataParameter(mark, types[index], all(shared), all(own));
       if (!parameter.data?.schema && own.length === 0) explainUnchecked(mark, label);
+      const { schema, partial } = parameter.data!;
+      if (partial && schema && '~standard' in schema && !toJsonSchema(schema)?.properties) {
+        throw new Error(
+          `${label}: partial needs a schema that lists its properties as JSON Schema. ` +
+            'Make them optional in the schema instead.',
+        );
+      }
       parameters.push(parameter);
       continue;
     }
@@ -91,7 +104,28 @@ export async function parametersOf(
     });
     parameters.push({ ...parameter, isAsync: true });
   }
+  assertFilled(
+    label,
+    parameters,
+    types,
+    (type.prototype as Record<string, () => void>)[name]!.length,
+  );
   return parameters;
+}
+
+/** A parameter that nothing would fill fails at boot, and not on the first call. */
+function assertFilled(label: string, parameters: Parameter[], types: Type[], count: number): void {
+  for (let index = 0; index < count; index++) {
+    const filled =
+      parameters.length > 0
+        ? parameters.some((parameter) => parameter.index === index)
+        : types[index] !== String;
+    if (filled) continue;
+    throw new Error(
+      `${label}: parameter ${index + 1} needs a decorator, such as @InputText(), @Ctx() or @Reply(). ` +
+        'Only a method with no decorated parameter gets (context, response).',
+    );
+  }
 }
 
 /** TypeScript emits no class for `Partial<Dto>` or `Dto | undefined`, so nothing would be checked. */
@@ -147,6 +181,7 @@ function dataParameter(
     const check = (data: unknown) =>
       schema ? validateData(schema, data, found.field, partial) : data;
     let data = found.value;
+    if (dto) prepareForDto(data, found.field); // A ValidationPipe may come before the check.
     for (const pipe of [...(await shared(args.request)), ...ownPipes.filter(isValidator)]) {
       if (!isValidator(pipe)) data = await pipe.transform(data, metadata);
       else if (dto) {

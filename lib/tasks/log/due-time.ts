@@ -18,7 +18,7 @@ export function dueAfter(
   entries: readonly Entry[],
   settings: EngineSettings,
 ): number | null | undefined {
-  let { state, updatedAt, seq } = record;
+  let { state, updatedAt, seq, owesCleanUp } = record;
   let running = record.turn !== undefined;
   let lease: number | undefined;
   let delivered =
@@ -35,9 +35,11 @@ export function dueAfter(
     } else if (entry.t === 'webhook' && !delivered?.has(entry.id)) {
       (delivered ??= new Map()).set(entry.id, seq);
     } else if (entry.t === 'unhook') delivered?.delete(entry.id);
+    else if (entry.t === 'cleanup') owesCleanUp = entry.owed;
     else if (entry.t === 'delivered') delivered?.set(entry.id, entry.seq);
   }
   if (running) return lease;
+  if (owesCleanUp) return settings.leaseMs;
   if (delivered && Math.min(...delivered.values()) < seq) return settings.leaseMs;
   return isPaused(state) ? pauseLeftMs(updatedAt, settings) : null;
 }

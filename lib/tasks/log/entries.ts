@@ -69,7 +69,9 @@ export type TurnEntry =
   | { t: 'turn'; runner?: string }
   | { t: 'claim'; runner: string }
   /** The attempt is given up and its artifacts undone. `lost` counts against the retries. */
-  | { t: 'release'; lost?: boolean };
+  | { t: 'release'; lost?: boolean }
+  /** With `owed`, a cancel left its hooks to a runner that may be dead. Without, they are taken on. */
+  | { t: 'cleanup'; owed?: boolean };
 
 /** What a skill keeps for itself. */
 export type MemoryEntry =

@@ -35,14 +35,15 @@ export class StoreClient {
   }
 
   list(query: TaskQuery): Promise<TaskPage> {
-    return this.call(() => this.store.list(query));
+    return this.call(() => this.store.list(query), false);
   }
 
   due(agent: string, limit: number): Promise<LogCursor[]> {
     return this.call(() => this.store.due(agent, limit));
   }
 
-  private async call<T>(operation: () => Promise<T>): Promise<T> {
+  /** A listing can fail by its own size, which says nothing of whether leases could be renewed. */
+  private async call<T>(operation: () => Promise<T>, meansOutage = true): Promise<T> {
     let timer: NodeJS.Timeout | undefined;
     try {
       const result = await new Promise<T>((resolve, reject) => {
@@ -58,7 +59,7 @@ export class StoreClient {
       if (error instanceof StoreFormatError) throw new A2AError('INTERNAL_ERROR', error.message);
       if (!this.down) this.logger.error(`The task store failed: ${String(error)}`);
       this.down = true;
-      this.failedAt = performance.now();
+      if (meansOutage) this.failedAt = performance.now();
       throw unavailable('The task store is unavailable', error);
     } finally {
       clearTimeout(timer);

@@ -147,9 +147,15 @@ export class TaskLog {
     });
   }
 
+  /** Resolves once the output queued so far is stored, or has been fenced off. */
+  flushed(): Promise<unknown> {
+    return this.decide(() => undefined, { persistent: true });
+  }
+
   /** Tells every follower that this process has lost the task, and drops what is unwritten. */
   lose(error: A2AError): void {
     this.queue.clear(error);
+    this.relieve();
     for (const follower of [...this.followers]) follower.lost(error);
   }
 
@@ -173,10 +179,15 @@ export class TaskLog {
         if (this.queue.refuse(error)) this.lose(error as A2AError);
         else this.queue.clear(error);
       }
-      if (this.queue.bytes < COMMIT_BYTES) for (const go of this.draining?.splice(0) ?? []) go();
+      this.relieve();
     }
     this.pumping = false;
     this.release();
+  }
+
+  private relieve(): void {
+    if (this.draining && this.queue.bytes < COMMIT_BYTES)
+      for (const go of this.draining.splice(0)) go();
   }
 
   private async pace(): Promise<void> {

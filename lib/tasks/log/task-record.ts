@@ -64,6 +64,8 @@ export class TaskRecord {
   latestTurn: TurnRecord | undefined;
   /** The skill's `context.state`, as the last turn left it. */
   memory: Metadata | undefined;
+  /** Whether the hooks of a cancel from another process have yet to be called. */
+  owesCleanUp: boolean | undefined;
   steps: Map<string, unknown> | undefined;
   digests: Map<string, InputEntry> | undefined;
   webhooks: Map<string, WebhookRecord> | undefined;
@@ -115,6 +117,9 @@ export class TaskRecord {
         return;
       case 'release':
         return void this.release(this.turn!, entry.lost);
+      case 'cleanup':
+        this.owesCleanUp = entry.owed === true;
+        return;
       case 'state':
         this.memory = entry.value;
         return;

@@ -46,6 +46,8 @@ export interface ResponseTarget {
   artifact(entry: ArtifactEntry): Promise<void> | void;
   /** The id for an artifact that names none: the latest such id when appending, or a new one. */
   artifactId(append: boolean): string;
+  /** Output came after the end. */
+  dropped?(): void;
   /** The skill's output was not valid. */
   crash(error: unknown): void;
 }
@@ -123,7 +125,7 @@ export class AgentResponse {
         return this.artifact({ ...fields, artifactId, parts });
       },
       close: () => {
-        if (closed || artifactId === undefined) return;
+        if (closed || artifactId === undefined || this.isFinished) return;
         closed = true;
         void this.artifact(
           { artifactId, parts: [{ text: '' }] },
@@ -195,6 +197,7 @@ export class AgentResponse {
   private emit(write: () => Promise<void> | void): Promise<void> {
     try {
       if (!this.target.finished) return write() ?? SETTLED;
+      this.target.dropped?.();
       // A loop that ignores its signal must not starve the event loop.
       return new Promise((resolve) => setImmediate(resolve));
     } catch (error) {

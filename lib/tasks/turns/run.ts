@@ -1,3 +1,4 @@
+import { Logger } from '@nestjs/common';
 import { AgentError } from '../../protocol/errors.js';
 import type { TaskState } from '../../protocol/task-state.js';
 import type { Message, Metadata } from '../../protocol/types.js';
@@ -9,6 +10,9 @@ import { concealed } from './failures.js';
 import type { Execution, Skill, Skills } from './skill.js';
 import type { TurnContext } from './turn-context.js';
 import type { EngineObserver, TurnProbe } from './turn-observer.js';
+
+const logger = new Logger('A2A');
+const warned = new WeakSet<Skill>();
 
 /** What all runs of an agent share. */
 export interface RunHost {
@@ -53,6 +57,15 @@ export abstract class Run implements ResponseTarget {
     this.abort('The skill gave invalid output');
   }
 
+  dropped(): void {
+    if (this.aborted || warned.has(this.skill)) return;
+    warned.add(this.skill);
+    logger.warn(
+      `Skill ${this.skill.id} gave output after its turn had ended, which is dropped. Returning ends ` +
+        'a turn, as do text(), data(), message(), done() and a question; artifact() and working() do not.',
+    );
+  }
+
   /** Called about once a second. */
   tick(now: number): void {
     if (this.active) this.activeAt = now;
@@ -85,6 +98,7 @@ export abstract class Run implements ResponseTarget {
   /** Fails the run from outside, and tells the skill to stop. */
   protected interrupt(reason: string): void {
     if (this.finished) return;
+    if (this.context.log) logger.warn(`Task ${this.context.taskId} failed: ${reason}`);
     this.failed(reason);
     this.abort(reason);
   }

@@ -1,5 +1,4 @@
 import type { A2AError } from '../../protocol/errors.js';
-import { copyJson, throughJson } from '../../protocol/json.js';
 import { textOf } from '../../protocol/parts.js';
 import { isFinal, TaskState } from '../../protocol/task-state.js';
 import type { Message, Metadata } from '../../protocol/types.js';
@@ -10,6 +9,7 @@ import type { TaskRecord, TurnRecord } from '../log/task-record.js';
 import { concealed } from './failures.js';
 import { Run, type RunHost } from './run.js';
 import type { Execution, Skill } from './skill.js';
+import { Steps, type StepScope } from './steps.js';
 import { afterPause, releaseEntries, statusEntry } from './transitions.js';
 import type { Stepper, TurnContext } from './turn-context.js';
 
@@ -20,12 +20,14 @@ export const CANCELED = 'The task was canceled';
 export class TaskTurn extends Run implements Follower, Stepper {
   /** The runner token of the next turn, if a queued message becomes one here. */
   readonly successor: string;
+  /** The cancel hooks, once they have been called. */
+  cleaning: Promise<void> | undefined;
   private readonly turn: TurnRecord;
   private readonly runner: string;
   private done!: () => void;
   private artifactCount = 0;
   private lastArtifactId: string | undefined;
-  private occurrences: Map<string, number> | undefined;
+  private steps: Steps | undefined;
 
   constructor(
     host: RunHost,
@@ -78,23 +80,17 @@ export class TaskTurn extends Run implements Follower, Stepper {
     return `${this.log.key.id.slice(-12)}-${this.turn.number}-${++this.artifactCount}`;
   }
 
-  async step<T>(name: string, work: () => T | Promise<T>, scope: 'turn' | 'task'): Promise<T> {
-    let key = name;
-    if (scope === 'turn') {
-      const occurrence = ((this.occurrences ??= new Map<string, number>()).get(name) ?? 0) + 1;
-      this.occurrences.set(name, occurrence);
-      key = `${occurrence}:${name}`;
-    }
-    const kept = () => (scope === 'task' ? this.log.record : this.turn).steps;
-    if (!kept()?.has(key)) {
-      this.assertRunning(name);
-      const value = throughJson(await work());
-      this.assertRunning(name);
-      void this.write({ t: 'step', key, value, scope: scope === 'task' ? scope : undefined });
-      await this.log.decide(() => undefined, { persistent: true });
-      if (!kept()?.has(key)) this.assertRunning(name);
-    }
-    return copyJson(kept()?.get(key)) as T;
+  step<T>(name: string, work: () => T | Promise<T>, scope: StepScope): Promise<T> {
+    this.steps ??= new Steps({
+      retries: this.skill.retries > 0,
+      kept: (kind) => (kind === 'task' ? this.log.record : this.turn).steps,
+      keep: (entry) => {
+        void this.write(entry);
+        return this.log.flushed();
+      },
+      assertRunning: (step) => this.assertRunning(step),
+    });
+    return this.steps.run(name, work, scope);
   }
 
   override tick(now: number): void {
@@ -106,6 +102,8 @@ export class TaskTurn extends Run implements Follower, Stepper {
   shutDown(): void {
     const reason = 'The agent shut down before the task had finished';
     if (this.finished || this.skill.retries === 0) return this.interrupt(reason);
+    // What is to be undone is read from the record, so the output must be in it first.
+    this.log.flushed().catch(() => undefined);
     this.end((record) => releaseEntries(record, false), false);
     this.abort(reason);
   }
@@ -128,7 +126,17 @@ export class TaskTurn extends Run implements Follower, Stepper {
     const reason = canceled ? CANCELED : said || 'The turn was taken over';
     this.leave(isFinal(record.state) ? record.state : undefined);
     this.abort(reason);
-    if (canceled) void this.host.skills.canceled(this.context, this.response, reason);
+    if (canceled) this.cleaning = this.cleanUp();
+  }
+
+  /** After a cancel from another process, the log says who calls the hooks: this one, or a sweep. */
+  private async cleanUp(): Promise<void> {
+    const { log } = this;
+    if (log.record.owesCleanUp !== undefined) {
+      const claim = log.decide(({ owesCleanUp }) => (owesCleanUp ? [{ t: 'cleanup' }] : undefined));
+      if (!(await claim.catch(() => undefined))) return;
+    }
+    await this.host.skills.canceled(this.context, this.response, CANCELED);
   }
 
   /** The engine says this itself, so the text is not held against the task's size. */

@@ -127,12 +127,15 @@ export class TurnContext extends AgentContext {
     return copyJson(await this.conversations.read(this.log, limit));
   }
 
-  async step<T>(
+  step<T>(
     name: string,
     work: () => T | Promise<T>,
     options?: { scope?: 'turn' | 'task' },
   ): Promise<T> {
-    return this.stepper ? this.stepper.step(name, work, options?.scope ?? 'turn') : work();
+    const step = this.stepper?.step(name, work, options?.scope ?? 'turn') ?? (async () => work())();
+    // A cancel rejects every step under way, also one that the skill has yet to await.
+    step.catch(() => undefined);
+    return step;
   }
 
   abort(reason: string): void {

@@ -47,6 +47,10 @@ export class Turns {
     return `${this.process}.${(++this.tokens).toString(36)}`;
   }
 
+  get count(): number {
+    return this.runs.length;
+  }
+
   get hasRoom(): boolean {
     return !this.draining && this.slots < this.host.settings.limits.maxRunningTurns;
   }
@@ -95,6 +99,7 @@ export class Turns {
     this.slots++;
     log.retain().runsHere = true;
     let token = runner;
+    let cleaning: Promise<void> | undefined;
     while (log.record.turn?.runner === token) {
       const held = this.held.get(log);
       const { id } = log.record.turn.input;
@@ -108,12 +113,14 @@ export class Turns {
       await ended;
       this.exit(turn);
       token = turn.successor;
+      cleaning = turn.cleaning;
     }
     if (log.record.turn?.runner === undefined) this.dispatch(log);
     this.held.delete(log);
     log.runsHere = false;
     log.release();
-    this.free();
+    if (cleaning) void cleaning.then(() => this.free());
+    else this.free();
   }
 
   /** Runs a `reply: 'message'` skill. */

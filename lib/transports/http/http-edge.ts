@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
+import { Logger } from '@nestjs/common';
 import type { Exchange } from '../../auth/exchange.js';
 import { A2AError } from '../../protocol/errors.js';
 import { EventStream } from '../../tasks/event-stream.js';
@@ -26,6 +27,7 @@ export class HttpEdge {
   readonly routes: RouteTable;
   readonly bodies: BodyReader;
   private readonly heartbeats: Heartbeats;
+  private warned = false;
 
   private constructor(readonly gateway: Gateway) {
     this.routes = new RouteTable(gateway);
@@ -79,6 +81,13 @@ export class HttpEdge {
     const refusal = this.gateway.refusal(thrown);
     const envelope = envelopeOf(to, request, body);
     const status = envelope.status(refusal.error);
+    if (to.kind === 'document' && (status === 401 || status === 403) && !this.warned) {
+      this.warned = true;
+      new Logger('A2A').warn(
+        `A global guard refused ${to.document.path}, which clients read before they authenticate. ` +
+          'To let it through, set the option publicDecorators: [Public()], with your own decorator.',
+      );
+    }
     const headers: OutgoingHttpHeaders = {
       ...(to.kind === 'document' && to.document.cors && CORS_HEADERS),
       ...(to.kind === 'unknown' && status === 405 && { allow: to.allowed.join(', ') }),

@@ -1,4 +1,4 @@
-import { Inject, Injectable, type OnModuleDestroy } from '@nestjs/common';
+import { Inject, Injectable } from '@nestjs/common';
 import { withRetryAfter } from '../../auth/guards.js';
 import type { A2AError } from '../../protocol/errors.js';
 import { Gateway } from '../gateway-contract.js';
@@ -17,18 +17,17 @@ const faults = new WeakMap<HostRequest, A2AError>();
 
 /** One agent on Nest's HTTP server, be that Express or Fastify. */
 @Injectable()
-export class NestEndpoint implements ExchangeContext, OnModuleDestroy {
+export class NestEndpoint implements ExchangeContext {
   readonly edge: HttpEdge;
   readonly url: string | undefined;
-  closing = false;
 
   constructor(@Inject(Gateway) readonly gateway: Gateway) {
     this.edge = HttpEdge.of(gateway);
     this.url = gateway.settings.url;
   }
 
-  onModuleDestroy(): void {
-    this.closing = true;
+  get closing(): boolean {
+    return this.gateway.closing;
   }
 
   find({ method, url, headers }: HostRequest): Destination {
