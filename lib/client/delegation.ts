@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { ExtensionUri } from '../protocol/extensions.js';
 import { isAtRest, isPaused, TaskState } from '../protocol/task-state.js';
+import { Role } from '../protocol/types.js';
 import type {
   Message,
   Metadata,
@@ -42,6 +43,12 @@ export async function abandon(agent: RemoteAgent, taskId: string, context: Agent
     const cause = JSON.stringify(String(error));
     logger.warn(`Task ${context.taskId}: its task at "${agent.name}" was not canceled: ${cause}`);
   });
+}
+
+function schemaOf(question: Message | undefined): Metadata | undefined {
+  const wanted = question?.metadata?.[ExtensionUri.InputSchemas] as
+    { schema?: Metadata } | undefined;
+  return wanted?.schema;
 }
 
 /** One turn of a remote task, run on behalf of one turn of a local one. */
@@ -113,7 +120,7 @@ export class Delegation {
       if (!this.isOver && this.isCallersMistake(error)) {
         // The remote task still waits after an answer that it refused, so the caller may try again.
         await (this.answering
-          ? this.response.inputRequired(error.message)
+          ? this.response.inputRequired(error.message, { schema: this.lastSchema })
           : this.response.reject(error.message));
         return false;
       }
@@ -172,11 +179,14 @@ export class Delegation {
   /** Only the parts and a question's schema go on: the remote ids are no business of the caller's. */
   private relayStatus({ state, message }: TaskStatus): Promise<void> {
     const parts = message?.parts.length ? message.parts : undefined;
-    const wanted = message?.metadata?.[ExtensionUri.InputSchemas] as
-      { schema?: Metadata } | undefined;
     return parts && state === TaskState.InputRequired
-      ? this.response.inputRequired(parts, { schema: wanted?.schema })
+      ? this.response.inputRequired(parts, { schema: schemaOf(message) })
       : this.response.emitStatusUpdate({ status: { state, message: parts && { parts } } });
+  }
+
+  /** What the question that the caller is answering asked for. */
+  private get lastSchema(): Metadata | undefined {
+    return schemaOf(this.context.task?.history?.findLast(({ role }) => role === Role.Agent));
   }
 
   private get input(): AgentInput {

@@ -55,8 +55,10 @@ export function refusal(agent: string, body: unknown, response?: IncomingMessage
     typeof error.message === 'string'
       ? error.message
       : `Agent "${agent}" answered with ${status ? `HTTP ${status}` : 'an error'}`;
+  const whose = `Agent "${agent}" refused the call, so check its headers option: `;
+  const isOwnCredential = reason === 'UNAUTHENTICATED' || reason === 'PERMISSION_DENIED';
   const delay = Number.parseFloat(detail('retryDelay') ?? response?.headers['retry-after'] ?? '');
-  return new A2AError(reason, message, {
+  return new A2AError(reason, isOwnCredential ? whose + message : message, {
     httpStatus: status,
     metadata: detail('metadata'),
     violations: detail('fieldViolations'),

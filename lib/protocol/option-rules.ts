@@ -67,18 +67,26 @@ export function checkOptions(
   path = '',
 ): void {
   const given = (isObject(options) ? options : {}) as Record<string, unknown>;
-  for (const name of Object.keys(given)) {
-    if (Object.hasOwn(rules, name) || given[name] === undefined) continue;
-    const known = Object.keys(rules).join(', ');
-    throw new Error(`${where}: there is no option ${path}${name}. Those here are: ${known}.`);
-  }
+  checkNames(where, given, Object.keys(rules), path);
   for (const [name, rule] of Object.entries(rules)) {
     const value = given[name];
     if (value === undefined && !rule.required) continue;
     if (value === undefined || !rule.test(value)) {
-      const fault = value === undefined ? 'missing' : 'wrong';
+      const kind =
+        value === null ? 'null' : Array.isArray(value) ? 'a list' : `of type ${typeof value}`;
+      const fault = value === undefined ? 'missing' : `wrong (${kind})`;
       throw new Error(`${where}: the option ${path}${name} is ${fault}. It must be ${rule.must}.`);
     }
     if (rule.fields && isObject(value)) checkOptions(where, value, rule.fields, `${path}${name}.`);
+  }
+}
+
+/** Throws for an option that does not exist, which is most often a misspelled one. */
+export function checkNames(where: string, options: object, known: string[], path = ''): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (known.includes(name) || value === undefined) continue;
+    throw new Error(
+      `${where}: there is no option ${path}${name}. Those here are: ${known.join(', ')}.`,
+    );
   }
 }

@@ -189,7 +189,10 @@ describe('failures', () => {
     [
       401,
       { statusCode: 401, message: 'Unauthorized' },
-      { reason: 'UNAUTHENTICATED', message: 'Unauthorized' },
+      {
+        reason: 'UNAUTHENTICATED',
+        message: expect.stringMatching(/^Agent .*headers.*: Unauthorized$/),
+      },
     ],
     [
       403,

@@ -34,7 +34,7 @@ describe('a wrong option', () => {
     [{ url: 'https://agent.example/a2a' }, /option url is wrong.*no path/],
     [{ store: {} }, /option store is wrong/],
     [{ protocols: ['2.0'] }, /option protocols is wrong/],
-    [{ limits: { maxParts: '5' } }, /limits\.maxParts is wrong.*whole number/],
+    [{ limits: { maxParts: '5' } }, /limits\.maxParts is wrong \(of type string\).*whole number/],
     [{ limits: { maxBody: 5 } }, /no option limits\.maxBody\b.*maxBodyBytes/],
     [{ push: { allowHosts: ['http://x'] } }, /push\.allowHosts is wrong/],
     [{ grpc: { port: 1 } }, /option grpc is wrong.*GrpcTransport/],
@@ -60,7 +60,18 @@ describe('a wrong skill', () => {
     run(@InputData({ partial: true }) _data) {}
   }
 
+  class Undecorated {
+    @AgentSkill({ id: 'x', description: 'X' })
+    run(_text: string) {}
+  }
+  class HalfDecorated {
+    @AgentSkill({ id: 'x', description: 'X' })
+    run(@InputData() _data, _context) {}
+  }
+
   it.each([
+    [[Undecorated], /Undecorated\.run: parameter 1 needs a decorator/],
+    [[HalfDecorated], /parameter 2 needs a decorator/],
     [[], /has no skill/],
     [[echo(), echo()], /"test" is declared twice/],
     [[echo({ id: 'a' }), echo({ id: 'b' })], /several: a, b.*default: true/],
@@ -145,4 +156,16 @@ it('refuses calls in process until the app has started', async () => {
   await expect(module.get(A2AService).sendMessage({ message: message('x') })).rejects.toThrow(
     'app.init()',
   );
+});
+
+it('says which option lets the card past a global guard', async () => {
+  const agent = await startAgent({
+    setup: (app) => app.useGlobalGuards({ canActivate: () => false }),
+  });
+  expect((await fetch(`${agent.origin}/.well-known/agent-card.json`)).status).toBe(403);
+  expect(agent.logs.join()).toContain('publicDecorators');
+});
+
+it("refuses a store's unknown option", () => {
+  expect(() => new InMemoryTaskStore({ ttl: 5 })).toThrow(/no option ttl\b.*ttlSeconds/);
 });

@@ -1,4 +1,5 @@
 import { getHeapStatistics } from 'node:v8';
+import { checkNames } from '../../protocol/option-rules.js';
 import { isFinal } from '../../protocol/task-state.js';
 import { ttlMs } from '../commit-rules.js';
 import {
@@ -48,6 +49,7 @@ export class InMemoryTaskStore extends TaskStore {
 
   constructor(options: InMemoryTaskStoreOptions = {}) {
     super();
+    checkNames('InMemoryTaskStore', options, ['ttlSeconds', 'maxBytes']);
     const { maxBytes = Math.floor(getHeapStatistics().heap_size_limit / 5) } = options;
     if (typeof maxBytes !== 'number' || !(maxBytes > 0)) {
       throw new RangeError(

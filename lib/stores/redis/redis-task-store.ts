@@ -1,4 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
+import { checkNames } from '../../protocol/option-rules.js';
 import { ttlMs } from '../commit-rules.js';
 import {
   TaskStore,
@@ -38,9 +39,11 @@ export class RedisTaskStore extends TaskStore {
 
   constructor(
     private readonly client: Redis | Cluster,
-    { prefix = 'a2a', ttlSeconds }: RedisTaskStoreOptions = {},
+    options: RedisTaskStoreOptions = {},
   ) {
     super();
+    checkNames('RedisTaskStore', options, ['prefix', 'ttlSeconds']);
+    const { prefix = 'a2a', ttlSeconds } = options;
     if (typeof client?.defineCommand !== 'function') {
       throw new TypeError(
         'RedisTaskStore takes an ioredis client: new Redis(url) or new Cluster(nodes).',

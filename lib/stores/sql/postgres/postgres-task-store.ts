@@ -1,4 +1,5 @@
 import type { Pool } from 'pg';
+import { checkNames } from '../../../protocol/option-rules.js';
 import { SqlTaskStore, type SqlTaskStoreOptions } from '../sql-task-store.js';
 import { PostgresDatabase } from './postgres-database.js';
 import { postgresDialect, type PostgresDialect } from './postgres-dialect.js';
@@ -23,6 +24,7 @@ export class PostgresTaskStore extends SqlTaskStore {
         'PostgresTaskStore needs a Pool from pg: new Pool({ connectionString }).',
       );
     }
+    checkNames('PostgresTaskStore', options, ['schema', 'ttlSeconds', 'migrate']);
     const { schema, migrate = true } = options;
     if (schema !== undefined && !(typeof schema === 'string' && /^[\w-]{1,63}$/.test(schema))) {
       throw new TypeError("PostgresTaskStore's `schema` must be 1 to 63 letters, digits, _ or -.");

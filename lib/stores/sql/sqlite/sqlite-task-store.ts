@@ -1,3 +1,4 @@
+import { checkNames } from '../../../protocol/option-rules.js';
 import { SqlTaskStore, type SqlTaskStoreOptions } from '../sql-task-store.js';
 import { SqliteDatabase } from './sqlite-database.js';
 import { sqliteMigration } from './sqlite-dialect.js';
@@ -20,6 +21,7 @@ export class SqliteTaskStore extends SqlTaskStore {
     if (typeof options?.path !== 'string' || options.path.trim() === '') {
       throw new TypeError("SqliteTaskStore needs the path of its file: { path: 'tasks.db' }.");
     }
+    checkNames('SqliteTaskStore', options, ['path', 'synchronous', 'ttlSeconds', 'migrate']);
     const { path, synchronous = 'full', migrate = true } = options;
     if (synchronous !== 'full' && synchronous !== 'normal') {
       throw new TypeError("SqliteTaskStore's `synchronous` must be 'full' or 'normal'.");
