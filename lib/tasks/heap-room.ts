@@ -3,8 +3,8 @@ import { A2AError, unavailable } from '../protocol/errors.js';
 import { countJsonValues } from '../protocol/json.js';
 
 const SMALL_BYTES = 16 * 1024;
-/** A request or a task is held as text, parsed, and serialised again. */
-const COPIES = 3;
+/** A request is held as text, parsed, and serialised for the store and for the answer. */
+const COPIES = 5;
 /** What a parsed JSON value takes beside its text, if it is an object or has a key of its own. */
 const VALUE_BYTES = 40;
 /** The heap's limit includes the young generation, which can keep nothing for long. */
@@ -26,11 +26,11 @@ export function assertHeapRoom(bytes: number): void {
   setImmediate(() => setImmediate(() => (promised -= copies)));
 }
 
-/** The young generation is left out: it is mostly garbage, and is collected in moments. */
+/** Small young objects are left out: they are mostly garbage, and are collected in moments. */
 function assertFree(bytes: number): void {
   let free = getHeapStatistics().heap_size_limit * USABLE_SHARE - promised;
   for (const { space_name: name, space_used_size: used } of getHeapSpaceStatistics()) {
-    if (!name.startsWith('new_')) free -= used;
+    if (name !== 'new_space') free -= used;
   }
   if (bytes > free)
     throw unavailable('The agent has too little free memory for a call of this size');

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { spawnScript } from '../support/spawn-script.js';
 
-/** Starts the agent with default options under a heap cap of 256 MB. */
-export async function startCappedAgent() {
+/** Starts the agent with default options under a heap cap of 256 MB, of which its host holds some. */
+export async function startCappedAgent(hostMegabytes = 0) {
   const script = spawnScript('test/security/default-agent.ts', {
+    args: [`${hostMegabytes}`],
     nodeArgs: ['--max-old-space-size=256', '--expose-gc'],
   });
   const [, url] = await script.waitFor(/Listening on (\S+)\n/);

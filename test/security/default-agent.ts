@@ -15,6 +15,10 @@ const pausesOrAnswers = (context, response) =>
 })
 class AppModule {}
 
+// The host's own data, in megabytes.
+const megabyte = () => Array<number>(131_072).fill(0.5);
+Object.assign(globalThis, { held: Array.from({ length: Number(process.argv[2]) }, megabyte) });
+
 const app = await NestFactory.create(AppModule, { logger: ['warn', 'error'] });
 await app.listen(0, '127.0.0.1');
 process.on('message', () => {

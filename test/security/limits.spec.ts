@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { InMemoryTaskStore } from 'a2a-nest';
+import { AgentSkill, InMemoryTaskStore, InputData } from 'a2a-nest';
 import { artifactText, as, HEADER_AUTH, skill, statusText } from '../support/skills.js';
 import { gate, message, until } from '../support/start-agent.js';
 import { startOnEveryWire, textOf, WIRES } from './wires.js';
@@ -88,6 +88,21 @@ describe('the limit on JSON values', () => {
     expect((await send('\\",[{'.repeat(300), { metadata: { end: '\\' } })).error).toBeUndefined();
     expect((await send('', list(150))).error).toBeUndefined();
     expect((await send('', list(201))).error).toContain('limits.maxJsonValues');
+  });
+});
+
+describe('JSON inside a text part', () => {
+  class TakesData {
+    @AgentSkill({ id: 'data', description: 'Takes data' })
+    take(@InputData() _data) {}
+  }
+  const on = agentWith({ limits: { maxJsonValues: 200 } }, [TakesData]);
+
+  it.each([
+    ['maxJsonDepth', nested(101)],
+    ['maxJsonValues', { list: Array(201).fill(0) }],
+  ])('meets %s too', async (limit, data) => {
+    expect((await on(WIRES[0]).send(JSON.stringify(data))).error).toContain(`limits.${limit}`);
   });
 });
 

@@ -78,7 +78,7 @@ describe('an agent with default options under a heap cap of 256 MB', () => {
 
   it('serves or turns away many large bodies at once', async () => {
     const body = withData(JSON.stringify(TEXT));
-    const errors = await Promise.all(Array.from({ length: 16 }, () => errorOf(client.post(body))));
+    const errors = await Promise.all(Array.from({ length: 32 }, () => errorOf(client.post(body))));
     expect(errors).toContain(undefined);
     expect(errors.filter((error) => error && !/memory|maxBytes/.test(error))).toEqual([]);
   });
@@ -125,4 +125,16 @@ describe('an agent with default options under a heap cap of 256 MB', () => {
     ]);
     expect(answers.filter(({ error }) => error && !/memory/.test(error.message))).toEqual([]);
   });
+});
+
+it('turns no ordinary message away on a heap that its host has mostly filled', async () => {
+  const agent = await startCappedAgent(150);
+  const body = withData(`"${'x'.repeat(200_000)}"`);
+  const statuses = new Set();
+  for (let count = 0; count < 100; count++) {
+    const response = await clientOf(agent.url).post(body);
+    statuses.add(response.status);
+    await response.arrayBuffer();
+  }
+  expect(statuses).toEqual(new Set([200]));
 });
