@@ -70,7 +70,7 @@ export class NestSkill implements Skill {
       await this.authorize(invocation, call);
       // The skill's own guard may be the first to identify the caller.
       (context as { user: unknown }).user ??= userOf(invocation.exchange.request);
-      if (inputModes) assertModes(context.parts, inputModes);
+      if (inputModes) assertModes(context.parts, inputModes, this.host.limits.maxJsonValues);
       await this.handler.pipe(invocation);
       return execution;
     })();
@@ -107,7 +107,7 @@ export class NestSkill implements Skill {
 
   private invocation(context: AgentContext, exchange: Exchange): Invocation {
     return new Invocation(this.handler, exchange, context, () => {
-      const found = findData(context.parts);
+      const found = findData(context.parts, this.host.limits.maxJsonValues);
       // JSON inside a text part has not met the limit yet.
       if (found?.field.endsWith('.text')) {
         checkDepth(found.value, found.field, this.host.limits.maxJsonDepth);
