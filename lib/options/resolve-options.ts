@@ -1,3 +1,4 @@
+import { compact } from '../protocol/json.js';
 import type { Limits } from '../protocol/limits.js';
 import type { PushSettings } from '../push/push-options.js';
 import type { A2AOptions } from './a2a-options.js';
@@ -45,13 +46,13 @@ export function resolveOptions(options: A2AOptions) {
   return {
     ...options,
     name: options.name ?? DEFAULT_NAME,
-    card: { defaultInputModes: MODES, defaultOutputModes: MODES, ...defined(card) },
+    card: { defaultInputModes: MODES, defaultOutputModes: MODES, ...compact(card) },
     streaming: card.capabilities?.streaming ?? true,
     path: `/${options.path ?? 'a2a'}`.replace(/^\/+/, '/').replace(/\/$/, ''),
     url: options.url === undefined ? undefined : new URL(options.url).origin,
     protocols: (['1.0', '0.3'] as const).filter((version) => protocols.includes(version)),
-    push: push ? { ...PUSH, ...(push === true ? {} : defined(push)) } : undefined,
-    limits: { ...LIMITS, ...defined(options.limits ?? {}) },
+    push: push ? { ...PUSH, ...(push === true ? {} : compact(push)) } : undefined,
+    limits: { ...LIMITS, ...compact(options.limits ?? {}) },
     shutdownTimeoutMs: options.shutdownTimeoutMs ?? 10_000,
     deduplicateMs: options.deduplicateMs ?? 600_000,
     leaseMs: options.leaseMs ?? 15_000,
@@ -62,11 +63,4 @@ export function resolveOptions(options: A2AOptions) {
     knownTenants: Array.isArray(tenants) ? tenants : undefined,
     publicDecorators: options.publicDecorators ?? [],
   };
-}
-
-/** An option that is `undefined`, as an unset variable gives, is an option left out. */
-function defined<T extends object>(options: T): T {
-  return Object.fromEntries(
-    Object.entries(options).filter(([, value]) => value !== undefined),
-  ) as T;
 }

@@ -1,6 +1,18 @@
 import { instanceToPlain } from 'class-transformer';
 import type { Metadata } from './types.js';
 
+/** Whether a value is a JSON object. */
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A copy without the properties that are `undefined`. Its keys must not come from a caller. */
+export function compact<T extends object>(value: T): T {
+  const copy = {} as T;
+  for (const key in value) if (value[key] !== undefined) copy[key] = value[key];
+  return copy;
+}
+
 /** Whether a key is one that V8 may take for an array index. */
 export function isIndexKey(key: string): boolean {
   const first = key.charCodeAt(0);

@@ -1,7 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { sourceOf } from '../tasks/announce.js';
 import type { A2AEventBus } from '../tasks/event-bus.js';
-import { within } from '../tasks/lifecycle.js';
+import { within } from '../tasks/within.js';
 import type { TaskLog } from '../tasks/log/task-log.js';
 import type { TaskLogs } from '../tasks/log/task-logs.js';
 import type { AddressPolicy } from './address-policy.js';

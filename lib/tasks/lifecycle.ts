@@ -5,17 +5,10 @@ import type { TaskLogs } from './log/task-logs.js';
 import type { Recovery } from './recovery.js';
 import type { Streams } from './streams.js';
 import type { Turns } from './turns/turns.js';
+import { within } from './within.js';
 
 /** How long readers get, at shutdown, to take the events that they are still owed. */
 const LAST_WRITES_MS = 1000;
-
-/** Waits for `work`, but no longer than `ms`. Its failure is not this caller's concern. */
-export async function within(ms: number, work: Promise<unknown> | undefined): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
-  await Promise.race([work?.catch(() => undefined), late]);
-  clearTimeout(timer);
-}
 
 /** Starts the engine, keeps its time, and shuts it down. One timer serves every task. */
 export class Lifecycle {

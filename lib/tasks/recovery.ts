@@ -2,7 +2,7 @@ import { Logger } from '@nestjs/common';
 import { A2AError } from '../protocol/errors.js';
 import { isPaused, TaskState } from '../protocol/task-state.js';
 import type { LogCursor, TaskKey } from '../stores/task-store.js';
-import { pauseLeftMs } from './log/due-time.js';
+import { pauseLeftMs } from './log/commits.js';
 import type { Entry } from './log/entries.js';
 import type { TaskLog } from './log/task-log.js';
 import type { TaskLogs } from './log/task-logs.js';

@@ -1,10 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { A2AError, exhausted, invalidParams } from '../protocol/errors.js';
+import { invalidParams } from '../protocol/errors.js';
 import type { SendMessageRequest } from '../protocol/requests.js';
-import { isFinal, stateName, TaskState } from '../protocol/task-state.js';
+import { TaskState } from '../protocol/task-state.js';
 import type { Message } from '../protocol/types.js';
-import type { TaskKey } from '../stores/task-store.js';
 import type { Call } from './call.js';
 import type { Conversations } from './conversations.js';
 import { stamp } from './log/clock.js';
@@ -13,13 +11,12 @@ import { digest, scopeKey } from './log/store-keys.js';
 import type { TaskLog } from './log/task-log.js';
 import type { TaskLogs } from './log/task-logs.js';
 import type { TaskRecord, TurnInput } from './log/task-record.js';
+import { assertTakesMessage, full, skillOf } from './refusals.js';
 import type { RunHost } from './turns/run.js';
-import type { Skill } from './turns/skill.js';
+import type { Starts } from './turns/starts.js';
 import { afterPause, statusEntry } from './turns/transitions.js';
 import { TurnContext } from './turns/turn-context.js';
-import type { Admitted, Turns } from './turns/turns.js';
-
-const ADOPT_EVERY_MS = 100;
+import type { Turns } from './turns/turns.js';
 
 /** How a send is answered. `task` is called the moment that the store holds the message. */
 export interface SendAnswer<T> {
@@ -37,6 +34,7 @@ export class Sends {
     private readonly host: RunHost,
     private readonly logs: TaskLogs,
     private readonly turns: Turns,
+    private readonly starts: Starts,
     private readonly conversations: Conversations,
   ) {}
 
@@ -80,35 +78,29 @@ export class Sends {
 
     const { deduplicateMs, limits } = host.settings;
     const repeat = this.digestOf(request, call, skill.id, message.contextId);
-    const runner = this.reserve();
     const log = logs.retain(key);
+    const { record } = log;
     try {
-      const result = await log.decide(
-        (record) => [
+      const result = await this.starts.write(log, {
+        decide: (runner) => [
           { t: 'task', format: LOG_FORMAT, contextId, skill: skill.id, owner, tenant },
           ...(companions?.(record) ?? []),
           input,
           statusEntry(record, TaskState.Submitted),
           { t: 'turn', runner },
         ],
-        {
-          claim: repeat === undefined ? undefined : { key: repeat, ttlMs: deduplicateMs },
-          maxUnfinished: limits.maxUnfinishedTasks,
-        },
-      );
+        admitted: () => admitted,
+        claim: repeat === undefined ? undefined : { key: repeat, ttlMs: deduplicateMs },
+        maxUnfinished: limits.maxUnfinishedTasks,
+        untraceable: repeat === undefined,
+      });
       if (result?.outcome === 'duplicate') {
         return await logs.with(scope, result.id, (first) => [answer.task(first, undefined)]);
       }
       if (result?.outcome === 'full') throw full(result.limit);
-      this.begin(log, runner, admitted);
       return [answer.task(log, input.id)];
-    } catch (error) {
-      // Only a repeat can find the task, and without one the caller's retry would run it twice.
-      if (runner && repeat) void this.adopt(error, key, runner, admitted);
-      throw error;
     } finally {
       log.release();
-      if (runner) turns.free();
     }
   }
 
@@ -133,105 +125,35 @@ export class Sends {
         : undefined;
     };
     const seenTurn = record.latestTurn;
-    const skill = this.skillOf(record);
+    const { limits } = this.host.settings;
+    const skill = skillOf(this.host.skills, record);
     const first = repeated();
     if (first) return first;
-    this.assertAccepts(log, skill, seenTurn);
+    assertTakesMessage(log, skill, seenTurn, limits);
 
     const context = new TurnContext(log.key, record, input, call.user, this.conversations);
     context.skillId = skill.id;
     context.log = log;
     const admitted = { context, execution: await skill.admit(context, call) };
-    const runner = this.reserve();
-    try {
-      const result = await log.decide(
-        () => {
-          if (repeated()) return undefined;
-          this.assertAccepts(log, skill, seenTurn);
-          const entries = [...(companions?.(record) ?? []), input];
-          if (!record.turn) return [...entries, ...afterPause(record, runner)];
-          // Its state is that which the turns ahead of it will leave.
-          context.touchedState = undefined;
-          this.turns.hold(log, admitted);
-          return entries;
-        },
-        { refusable: true },
-      );
-      if (result?.outcome === 'full') {
-        this.turns.forget(log, input.id);
-        throw full(result.limit);
-      }
-      if (!result) return repeated() ?? input.id;
-      if (record.turn?.input.id === input.id) this.begin(log, runner, admitted);
-      return input.id;
-    } catch (error) {
-      if (runner) void this.adopt(error, log.key, runner, admitted);
-      throw error;
-    } finally {
-      if (runner) this.turns.free();
+    const result = await this.starts.write(log, {
+      decide: (runner) => {
+        if (repeated()) return undefined;
+        assertTakesMessage(log, skill, seenTurn, limits);
+        const entries = [...(companions?.(record) ?? []), input];
+        if (!record.turn) return [...entries, ...afterPause(record, runner)];
+        // Its state is that which the turns ahead of it will leave.
+        context.touchedState = undefined;
+        this.turns.hold(log, admitted);
+        return entries;
+      },
+      admitted: () => admitted,
+      refusable: true,
+    });
+    if (result?.outcome === 'full') {
+      this.turns.forget(log, input.id);
+      throw full(result.limit);
     }
-  }
-
-  /** The skill of an existing task. */
-  skillOf(record: TaskRecord): Skill {
-    const skill = this.host.skills.get(record.skillId);
-    if (skill) return skill;
-    throw new A2AError('UNSUPPORTED_OPERATION', 'The agent no longer has the skill of this task');
-  }
-
-  /** Holds a place for a turn and names its runner, unless workers run the turns. */
-  reserve(): string | undefined {
-    this.turns.assertOpen();
-    if (this.turns.queue) return undefined;
-    this.turns.reserve();
-    return this.turns.token();
-  }
-
-  begin(log: TaskLog, runner: string | undefined, admitted: Admitted | undefined): void {
-    if (runner) void this.turns.run(log, runner, admitted);
-    else this.turns.dispatch(log);
-  }
-
-  /** A write that failed may be stored all the same, and then its turn waits for this process. */
-  async adopt(
-    fault: unknown,
-    { scope, id }: TaskKey,
-    runner: string,
-    admitted?: Admitted,
-  ): Promise<void> {
-    const { turns, logs, host } = this;
-    const isOutage = (error: unknown) =>
-      error instanceof A2AError && error.reason === 'UNAVAILABLE';
-    if (!isOutage(fault) || !turns.hasRoom) return;
-    turns.reserve();
-    const giveUpAt = performance.now() + host.settings.leaseMs;
-    while (isOutage(fault) && !turns.draining && performance.now() < giveUpAt) {
-      await sleep(ADOPT_EVERY_MS);
-      fault = await logs
-        .with(scope, id, (log) => this.begin(log, runner, admitted))
-        .catch((error: unknown) => error);
-    }
-    turns.free();
-  }
-
-  private assertAccepts(log: TaskLog, skill: Skill, seenTurn: TaskRecord['latestTurn']): void {
-    const { record } = log;
-    const refuse = (why: string) =>
-      new A2AError('UNSUPPORTED_OPERATION', why, { metadata: { taskId: record.id } });
-    if (isFinal(record.state)) {
-      throw refuse(`The task is ${stateName(record.state)}, and takes no more messages`);
-    }
-    // A turn that ran since the message arrived may have asked something its sender never saw.
-    if (skill.whileRunning !== 'queue' && (record.turn || record.latestTurn !== seenTurn)) {
-      throw refuse('The task is busy with another message; wait until it pauses or ends');
-    }
-    const { maxQueuedMessages, maxTaskBytes } = this.host.settings.limits;
-    if (record.turn && record.waiting.length >= maxQueuedMessages) {
-      throw exhausted('limits.maxQueuedMessages', 'Too many messages are waiting for this task');
-    }
-    if (record.turn && log.size > maxTaskBytes) {
-      throw exhausted('limits.maxTaskBytes', 'The task is too large to take another message');
-    }
+    return (!result && repeated()) || input.id;
   }
 
   private inputOf({ message, metadata, configuration }: SendMessageRequest, call: Call): TurnInput {
@@ -258,13 +180,4 @@ export class Sends {
     if (call.owner === undefined || this.host.settings.deduplicateMs === 0) return undefined;
     return digest([message.messageId, message.parts, contextId, skillId]);
   }
-}
-
-/** The refusal for a store's `full`. */
-export function full(limit: 'scope' | 'store'): A2AError {
-  if (limit === 'scope') return exhausted('limits.maxUnfinishedTasks', 'Too many unfinished tasks');
-  return new A2AError('UNAVAILABLE', 'The task store is full of unfinished tasks (maxBytes)', {
-    retryAfterSeconds: 1,
-    metadata: { limit: 'maxBytes' },
-  });
 }

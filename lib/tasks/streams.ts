@@ -1,4 +1,4 @@
-import { A2AError, exhausted, invalidParams } from '../protocol/errors.js';
+import { type A2AError, exhausted, invalidParams } from '../protocol/errors.js';
 import { isFinal, isPaused, stateName } from '../protocol/task-state.js';
 import type { Message, Task } from '../protocol/types.js';
 import { EventStream } from './event-stream.js';
@@ -7,6 +7,7 @@ import { replay } from './log/replay.js';
 import type { Follower, TaskLog } from './log/task-log.js';
 import type { TaskLogs } from './log/task-logs.js';
 import type { TaskRecord } from './log/task-record.js';
+import { unsupported } from './refusals.js';
 import { StreamEvent } from './stream-event.js';
 import type { EngineObserver } from './turns/turn-observer.js';
 
@@ -128,7 +129,7 @@ export class Streams {
     const { seq, state } = record;
     if (lastEventId === undefined && isFinal(state)) {
       const why = `The task is ${stateName(state)}, so there is nothing to subscribe to`;
-      throw new A2AError('UNSUPPORTED_OPERATION', why, { metadata: { taskId: record.id } });
+      throw unsupported(record, why);
     }
     if (lastEventId !== undefined && !(/^\d+$/.test(lastEventId) && Number(lastEventId) <= seq)) {
       throw invalidParams('Last-Event-ID', 'must be the id of an event of this task');

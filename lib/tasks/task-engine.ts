@@ -16,7 +16,7 @@ import { announce } from './announce.js';
 import type { Call } from './call.js';
 import { Conversations } from './conversations.js';
 import type { EventStream } from './event-stream.js';
-import { Lifecycle, within } from './lifecycle.js';
+import { Lifecycle } from './lifecycle.js';
 import { listTasks } from './listing.js';
 import { stamp } from './log/clock.js';
 import type { InputEntry } from './log/entries.js';
@@ -24,14 +24,17 @@ import { StoreClient } from './log/store-client.js';
 import { scopeKey } from './log/store-keys.js';
 import { TaskLogs } from './log/task-logs.js';
 import { Recovery } from './recovery.js';
+import { skillOf, unsupported } from './refusals.js';
 import { Sends, type Companions } from './sends.js';
 import { Streams, untilAnswered } from './streams.js';
 import type { Resumed } from './turns/agent-context.js';
 import { decodeRef } from './turns/pause-ref.js';
 import type { RunHost } from './turns/run.js';
+import { Starts } from './turns/starts.js';
 import { afterPause, statusEntry } from './turns/transitions.js';
 import type { TurnQueue } from './turns/turn-queue.js';
 import { Turns } from './turns/turns.js';
+import { within } from './within.js';
 
 /** The task operations of one agent, on validated requests from authenticated callers. */
 export class TaskEngine {
@@ -39,6 +42,7 @@ export class TaskEngine {
   readonly lifecycle: Lifecycle;
   private readonly conversations: Conversations;
   private readonly turns: Turns;
+  private readonly starts: Starts;
   private readonly sends: Sends;
   private readonly streams: Streams;
 
@@ -54,7 +58,8 @@ export class TaskEngine {
     });
     this.conversations = new Conversations(client);
     this.turns = new Turns(host, this.conversations, queue);
-    this.sends = new Sends(host, this.logs, this.turns, this.conversations);
+    this.starts = new Starts(this.logs, this.turns);
+    this.sends = new Sends(host, this.logs, this.turns, this.starts, this.conversations);
     this.streams = new Streams(this.logs, observer);
     const recovery = new Recovery(this.logs, this.turns, skills);
     this.lifecycle = new Lifecycle(this.logs, this.turns, this.streams, recovery);
@@ -137,7 +142,6 @@ export class TaskEngine {
   /** Moves a paused task on for app code, and returns it as it then stands. */
   async resume(ref: string, { data, secret }: Resumed): Promise<Task> {
     const { scope, id, input: paused } = decodeRef(ref);
-    const { turns, sends } = this;
     return this.logs.with(scope, id, async (log) => {
       const { record } = log;
       // The answer to an approval can overtake the pause that asked for it.
@@ -145,7 +149,7 @@ export class TaskEngine {
         await within(this.logs.settings.leaseMs, untilAnswered(log, undefined, 0));
         if (record.turn?.input.id === paused) throw unavailable('The task has not paused yet');
       }
-      const skill = sends.skillOf(record);
+      const skill = skillOf(this.host.skills, record);
       const input: InputEntry = {
         t: 'input',
         id: randomUUID(),
@@ -153,27 +157,22 @@ export class TaskEngine {
         resumed: { data: throughJson(data) },
         trace: this.host.observer.trace(),
       };
-      // A secret is never stored, so it cannot reach a worker.
-      if (secret !== undefined) turns.reserve();
-      const runner = secret === undefined ? sends.reserve() : turns.token();
-      try {
-        await log.decide(() => {
+      await this.starts.write(log, {
+        decide: (runner) => {
           if (isPaused(record.state) && record.latestTurn?.input.id === paused) {
             return [input, ...afterPause(record, runner)];
           }
-          const why = 'The task has moved on from the pause that this ref was for';
-          throw new A2AError('UNSUPPORTED_OPERATION', why, { metadata: { taskId: id } });
-        });
-        const admitted = turns.restore(log, skill);
-        admitted.context.secret = secret;
-        sends.begin(log, runner, admitted);
-        return record.snapshot();
-      } catch (error) {
-        if (runner) void sends.adopt(error, log.key, runner);
-        throw error;
-      } finally {
-        if (runner) turns.free();
-      }
+          throw unsupported(record, 'The task has moved on from the pause that this ref was for');
+        },
+        admitted: (stored) => {
+          const admitted = this.turns.restore(stored, skill);
+          admitted.context.secret = secret;
+          return admitted;
+        },
+        // A secret is never stored, so it cannot reach a worker.
+        here: secret !== undefined,
+      });
+      return record.snapshot();
     });
   }
 }

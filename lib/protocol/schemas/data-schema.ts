@@ -1,6 +1,7 @@
 import { plainToInstance } from 'class-transformer';
 import { validate, type ValidationError } from 'class-validator';
 import { InvalidInputError, type FieldViolation } from '../errors.js';
+import { isObject } from '../json.js';
 import type { Metadata } from '../types.js';
 import { dtoJsonSchema, hasRules } from './dto-json-schema.js';
 
@@ -88,13 +89,13 @@ export async function validateData<T>(
   field = '',
   partial = false,
 ): Promise<T> {
-  const isObject = typeof value === 'object' && value !== null && !Array.isArray(value);
-  const given = (key: unknown) => !partial || !isObject || Object.hasOwn(value, key as string);
+  const given = (key: unknown) =>
+    !partial || !isObject(value) || Object.hasOwn(value, key as string);
   let violations: FieldViolation[];
   let result: T;
   if (isStandard(schema)) {
     const outcome = await schema['~standard'].validate(value);
-    if (!outcome.issues && !(partial && isObject)) return outcome.value;
+    if (!outcome.issues && !(partial && isObject(value))) return outcome.value;
     if (!outcome.issues) {
       // A default must not overwrite what an earlier turn gave.
       const declared = toJsonSchema(schema)?.properties ?? {};
@@ -109,7 +110,7 @@ export async function validateData<T>(
       .filter(({ keys }) => keys.length === 0 || given(keys[0]))
       .map(({ keys, description }) => ({ field: keys.reduce(pathTo, field), description }));
     result = declaredOnly(value, schema) as T;
-  } else if (isObject) {
+  } else if (isObject(value)) {
     prepareForDto(value, field);
     result = value instanceof schema ? value : plainToInstance(schema, value);
     const errors = await validate(result as object, {

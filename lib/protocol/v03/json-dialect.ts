@@ -1,4 +1,5 @@
 import type { Dialect } from '../dialect.js';
+import { isObject } from '../json.js';
 import { stateName } from '../task-state.js';
 import {
   type Message,
@@ -8,7 +9,7 @@ import {
   type Task,
   type TaskPushNotificationConfig,
 } from '../types.js';
-import { type Fields, isObject } from '../validation/fields.js';
+import { type Fields } from '../validation/fields.js';
 import { toV03Card } from './card.js';
 import {
   DEFAULT_WEBHOOK_ID,

@@ -1,4 +1,5 @@
 import type { Dialect } from '../dialect.js';
+import { isObject } from '../json.js';
 import type { UnaryOperation, UnaryResults } from '../requests.js';
 import type {
   Artifact,
@@ -8,7 +9,6 @@ import type {
   TaskStatus,
   TaskStatusUpdateEvent,
 } from '../types.js';
-import { isObject } from '../validation/fields.js';
 import type { Spelling } from './spelling.js';
 
 /** A dialect's `result`, from its writer of each operation. */

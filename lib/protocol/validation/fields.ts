@@ -1,4 +1,5 @@
 import { type A2AError, invalidParams } from '../errors.js';
+import { isObject } from '../json.js';
 import type { Metadata } from '../types.js';
 import { normalizeBase64, normalizeTimestamp } from './encodings.js';
 
@@ -16,18 +17,6 @@ function protoName(name: string): string {
     protoNames.set(name, spelling);
   }
   return spelling;
-}
-
-/** Whether a value is a JSON object. */
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
-/** A copy without the properties that are `undefined`. Its keys must not come from a caller. */
-export function compact<T extends object>(value: T): T {
-  const copy = {} as T;
-  for (const key in value) if (value[key] !== undefined) copy[key] = value[key];
-  return copy;
 }
 
 /** Refuses a value whose objects and arrays nest more than `maxJsonDepth` deep. */

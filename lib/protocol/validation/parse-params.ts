@@ -1,3 +1,4 @@
+import { compact } from '../json.js';
 import type { Limits } from '../limits.js';
 import type {
   Operation,
@@ -8,7 +9,7 @@ import type {
 } from '../requests.js';
 import type { Message, TaskPushNotificationConfig } from '../types.js';
 import { ROLES, STATES } from './enums.js';
-import { compact, Fields } from './fields.js';
+import { Fields } from './fields.js';
 import { readPart, readParts } from './parts.js';
 
 export { checkDepth } from './fields.js';

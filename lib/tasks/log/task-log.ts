@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { A2AError, taskNotFound } from '../../protocol/errors.js';
 import type { AppendResult, Commit, TaskKey } from '../../stores/task-store.js';
-import { renewalMs, type EngineSettings } from '../engine-settings.js';
+import type { EngineSettings } from '../engine-settings.js';
 import { assertHeapRoom, foldedBytes } from '../heap-room.js';
 import { StreamEvent } from '../stream-event.js';
-import { dueAfter } from './due-time.js';
-import { isArtifactOutput, parseCommit, type Entry, type StatusEntry } from './entries.js';
+import { commitOf } from './commits.js';
+import { isArtifactOutput, parseCommit, type Entry } from './entries.js';
 import type { StoreClient } from './store-client.js';
-import { storeKey } from './store-keys.js';
 import { TaskRecord } from './task-record.js';
 import {
   COMMIT_BYTES,
@@ -68,7 +67,6 @@ export class TaskLog {
   private writing = false;
   private chunkedAt = -Infinity;
   private hurry: (() => void) | undefined;
-  private context: string | undefined;
   private holders = 0;
   private unwatch: (() => void) | undefined;
 
@@ -229,7 +227,8 @@ export class TaskLog {
     let commit: Commit | undefined;
     let giveUpAt: number | undefined;
     const build = () => {
-      if (!draft) commit = this.commitOf((draft = this.queue.draft(this.record)));
+      if (!draft)
+        commit = commitOf(this, (draft = this.queue.draft(this.record)), this.host.settings);
       return commit;
     };
     for (;;) {
@@ -271,38 +270,6 @@ export class TaskLog {
     }
     draft.decision?.resolve(result);
     draft.skipped?.resolve(undefined);
-  }
-
-  private commitOf({ entries, json, decision, hasOutput }: Draft): Commit | undefined {
-    if (!decision && !hasOutput) return undefined;
-    const { record, host } = this;
-    let { contextId } = record;
-    let status: StatusEntry | undefined;
-    for (const entry of entries) {
-      if (typeof entry === 'string') continue;
-      if (entry.t === 'task') contextId = entry.contextId;
-      else if (entry.t === 'status') status = entry;
-    }
-    const context = (this.context ??= storeKey(contextId));
-    let dueInMs =
-      decision && (decision.options.dueInMs ?? dueAfter(record, entries, host.settings));
-    if (dueInMs === undefined && hasOutput) {
-      const stale = performance.now() - this.leasedAt >= renewalMs(host.settings);
-      if (stale) dueInMs = host.settings.leaseMs;
-    }
-    return {
-      key: this.key,
-      after: this.version,
-      data: `[${json.join()}]`,
-      kind: decision ? 'control' : entries.every(isArtifactOutput) ? 'artifacts' : 'progress',
-      overtakes: !!decision && !!record.turn && !hasOutput && !decision.options.exact,
-      head: status && { context, state: status.state, updatedAt: status.at },
-      dueInMs,
-      claim: decision?.options.claim,
-      maxUnfinished: decision?.options.maxUnfinished,
-      // A refusal would drop the output that shares the commit.
-      refusable: decision?.options.refusable && !hasOutput,
-    };
   }
 
   /** `draft` is given for a commit of this process. */

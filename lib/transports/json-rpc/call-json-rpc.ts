@@ -1,6 +1,7 @@
 import { A2AError } from '../../protocol/errors.js';
+import { isObject } from '../../protocol/json.js';
 import type { Gateway } from '../gateway-contract.js';
-import { admit, type Incoming, isObject, type Outcome } from '../http/admission.js';
+import { admit, type Incoming, type Outcome } from '../http/admission.js';
 import { METHODS } from './methods.js';
 
 /** Every frame of a stream repeats the id. */

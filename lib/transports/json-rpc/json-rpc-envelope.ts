@@ -1,5 +1,5 @@
 import type { A2AError, ErrorDetail } from '../../protocol/errors.js';
-import { isObject } from '../http/admission.js';
+import { isObject } from '../../protocol/json.js';
 import type { Envelope } from '../http/envelope.js';
 
 /** What pairs a JSON-RPC response with its request. */

@@ -1,8 +1,9 @@
 import { A2AError, invalidParams } from '../../protocol/errors.js';
+import { isObject } from '../../protocol/json.js';
 import type { Operation } from '../../protocol/requests.js';
 import { V03_PROTO } from '../../protocol/v03/proto-dialect.js';
 import type { Gateway } from '../gateway-contract.js';
-import { admit, type Incoming, isObject, type Outcome } from '../http/admission.js';
+import { admit, type Incoming, type Outcome } from '../http/admission.js';
 import type { RestRoute } from './rest-routes.js';
 
 type Fields = Record<string, unknown>;

@@ -1,7 +1,45 @@
 import { isAtRest, isPaused } from '../../protocol/task-state.js';
-import type { EngineSettings } from '../engine-settings.js';
-import type { Entry } from './entries.js';
+import type { Commit } from '../../stores/task-store.js';
+import { renewalMs, type EngineSettings } from '../engine-settings.js';
+import { isArtifactOutput, type Entry, type StatusEntry } from './entries.js';
+import { storeKey } from './store-keys.js';
+import type { TaskLog } from './task-log.js';
 import type { TaskRecord } from './task-record.js';
+import type { Draft } from './write-queue.js';
+
+/** What the store is told of a draft, if there is anything to write. */
+export function commitOf(
+  { key, record, version, leasedAt }: TaskLog,
+  { entries, json, decision, hasOutput }: Draft,
+  settings: EngineSettings,
+): Commit | undefined {
+  if (!decision && !hasOutput) return undefined;
+  const options = decision?.options;
+  let { contextId } = record;
+  let status: StatusEntry | undefined;
+  for (const entry of entries) {
+    if (typeof entry === 'string') continue;
+    if (entry.t === 'task') contextId = entry.contextId;
+    else if (entry.t === 'status') status = entry;
+  }
+  let dueInMs = options && (options.dueInMs ?? dueAfter(record, entries, settings));
+  if (dueInMs === undefined && hasOutput && performance.now() - leasedAt >= renewalMs(settings)) {
+    dueInMs = settings.leaseMs;
+  }
+  return {
+    key,
+    after: version,
+    data: `[${json.join()}]`,
+    kind: options ? 'control' : entries.every(isArtifactOutput) ? 'artifacts' : 'progress',
+    overtakes: !!options && !!record.turn && !hasOutput && !options.exact,
+    head: status && { context: storeKey(contextId), state: status.state, updatedAt: status.at },
+    dueInMs,
+    claim: options?.claim,
+    maxUnfinished: options?.maxUnfinished,
+    // A refusal would drop the output that shares the commit.
+    refusable: options?.refusable && !hasOutput,
+  };
+}
 
 /** How long a paused task has left. */
 export function pauseLeftMs(pausedAt: number, { limits }: EngineSettings): number {
@@ -13,7 +51,7 @@ export function pauseLeftMs(pausedAt: number, { limits }: EngineSettings): numbe
  * on a turn or on webhook delivery, or when a pause runs out. `undefined` leaves the time as it is,
  * so that no one but the runner extends a turn's lease.
  */
-export function dueAfter(
+function dueAfter(
   record: TaskRecord,
   entries: readonly Entry[],
   settings: EngineSettings,
