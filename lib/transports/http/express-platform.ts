@@ -58,8 +58,11 @@ export class ExpressPlatform extends Platform {
   private readonly readBody = (request: Request, response: ServerResponse, next: Next): void => {
     // Where a server in front has read the body, such as a cloud function's, its result stands.
     const unread = request.method === 'POST' && !request.readableEnded;
-    const endpoint = unread ? this.endpointAt(request.url) : undefined;
+    const endpoint = this.endpointAt(request.url);
     if (!endpoint || endpoint.find(request).kind === 'unknown') return next();
+    toDictionary(request, 'method');
+    toDictionary(response, 'sendDate');
+    if (!unread) return next();
     // body-parser 1 skips a request by this flag; version 2 sees that it has ended.
     request._body = true;
     endpoint.edge.bodies.read(request, (refusal, body) => {
@@ -105,4 +108,15 @@ export class ExpressPlatform extends Platform {
     const thrown = undecodable ? invalidParams('path', 'is not validly percent-encoded') : error;
     endpoint.refuse(thrown, request, response);
   };
+}
+
+/**
+ * Express swaps the prototype of each request and response. V8 then makes a new hidden class for
+ * every property that is added to them, and no inline cache ever hits. Deleting a property, and
+ * putting it back, turns the object into a hash table, which is much quicker here.
+ */
+function toDictionary<T extends object>(object: T, key: keyof T): void {
+  const value = object[key];
+  delete object[key];
+  object[key] = value;
 }
