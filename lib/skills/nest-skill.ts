@@ -131,7 +131,10 @@ export class NestSkill implements Skill {
     host.began(context, invocation.request);
     const call = () => handler.call(invocation, response, [context, response]);
     try {
-      if (!handler.isIntercepted) return await results.deliver(await call());
+      if (!handler.isIntercepted) {
+        const result = call();
+        return await results.deliver(typeof result === 'string' ? result : await result);
+      }
       // Interceptors see each chunk of a stream, and the one value of any other result.
       let chunked = false;
       const intercepted = await handler.intercept(invocation, async () => {

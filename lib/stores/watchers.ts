@@ -10,15 +10,20 @@ interface Watcher {
 /** The listeners behind a store's `watch`. */
 export class Watchers {
   // Keyed by id alone, so that the hot path builds no string.
-  private readonly byId = new Map<string, Set<Watcher>>();
+  private readonly byId = new Map<string, Watcher[]>();
 
   /** Adds a listener, and returns the function that removes it. */
   add(key: TaskKey, listener: Listener): () => void {
     const watcher = { key, listener };
-    const watchers = this.byId.get(key.id) ?? new Set();
-    this.byId.set(key.id, watchers.add(watcher));
+    const known = this.byId.get(key.id);
+    const watchers = known ?? [watcher];
+    if (known) known.push(watcher);
+    else this.byId.set(key.id, watchers);
     return () => {
-      if (watchers.delete(watcher) && watchers.size === 0) this.byId.delete(key.id);
+      const at = watchers.indexOf(watcher);
+      if (at < 0) return;
+      watchers.copyWithin(at, at + 1).pop();
+      if (watchers.length === 0) this.byId.delete(key.id);
     };
   }
 
@@ -26,8 +31,10 @@ export class Watchers {
   notify(key: TaskKey, version: number): void {
     const watchers = this.byId.get(key.id);
     if (!watchers) return;
-    for (const watcher of watchers) {
-      if (watcher.key.agent === key.agent && watcher.key.scope === key.scope) {
+    // Backwards, so that a listener which removes itself makes no other miss its turn.
+    for (let at = watchers.length - 1; at >= 0; at--) {
+      const watcher = watchers[at];
+      if (watcher?.key.agent === key.agent && watcher.key.scope === key.scope) {
         tell(watcher, version);
       }
     }
@@ -35,8 +42,8 @@ export class Watchers {
 
   /** Tells every listener that its task may have grown: for after notifications were missed. */
   notifyAll(): void {
-    for (const watcher of [...this.byId.values()].flatMap((watchers) => [...watchers])) {
-      if (this.byId.get(watcher.key.id)?.has(watcher)) tell(watcher, Infinity);
+    for (const watcher of [...this.byId.values()].flat()) {
+      if (this.byId.get(watcher.key.id)?.includes(watcher)) tell(watcher, Infinity);
     }
   }
 }

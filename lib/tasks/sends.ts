@@ -70,9 +70,15 @@ export class Sends {
     const origin = { contextId, owner, tenant };
     const context = new TurnContext(key, origin, input, call.user, this.conversations);
     if (message.contextId !== undefined) this.conversations.isShared(origin);
-    const skill = await host.skills.route(context, call);
+    // Most agents have no router and many skills no guard, and an await is not free.
+    const routed = host.skills.route(context, call);
+    const skill = routed instanceof Promise ? await routed : routed;
     context.skillId = skill.id;
-    const admitted = { context, execution: await skill.admit(context, call) };
+    const execution = skill.admit(context, call);
+    const admitted = {
+      context,
+      execution: execution instanceof Promise ? await execution : execution,
+    };
     if (skill.reply === 'message')
       return [answer.message(await turns.reply(skill, admitted, call))];
 

@@ -101,7 +101,11 @@ export class AgentGateway extends Gateway {
       if (definition.isSend && this.required.length > 0) this.assertExtensions(call);
       const parsed = parseParams(operation, params, this.settings.limits);
       if (parsed.tenant !== undefined) this.assertTenant(parsed.tenant);
-      return await definition.run(host, parsed, call).catch(throwOwn);
+      try {
+        return await definition.run(host, parsed, call);
+      } catch (error) {
+        throwOwn(error);
+      }
     });
   }
 

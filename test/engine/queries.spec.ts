@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { TaskState } from 'a2a-nest';
-import { artifactText, as, HEADER_AUTH, skill } from '../support/skills.js';
-import { collect, message, startAgent, until } from '../support/start-agent.js';
+import { artifactText, as, chunksOf, HEADER_AUTH, skill } from '../support/skills.js';
+import { collect, gate, message, startAgent, until } from '../support/start-agent.js';
 
 const ann = as('ann');
 let agent;
@@ -90,4 +91,28 @@ describe('a finished task', () => {
     for (const from of ['5', 'x', '-1'])
       await expect(subscribe(from)).rejects.toThrow('Last-Event-ID');
   });
+});
+
+it('gives each of a crowd of subscribers every chunk while the task runs', async () => {
+  const [go, heard] = [gate(), gate()];
+  const handler = async function* () {
+    await go;
+    for (const chunk of 'abcde') yield await sleep(3, chunk);
+    await heard;
+  };
+  const crowded = await startAgent({ providers: [skill(handler)] });
+  const { id } = await crowded.start('go');
+  const streams = Array.from({ length: 80 }, () => crowded.stream('SubscribeToTask', { id }));
+  await Promise.all(streams.map((stream) => stream.next()));
+  go.open();
+  const texts = await Promise.all(
+    streams.map(async (stream) => {
+      let text = '';
+      while (!text.endsWith('e')) text += chunksOf([(await stream.next()).value]).join('');
+      return text;
+    }),
+  );
+  heard.open();
+  expect(new Set(texts)).toEqual(new Set(['abcde']));
+  await Promise.all(streams.map(collect));
 });

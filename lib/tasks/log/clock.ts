@@ -9,11 +9,14 @@ export function stamp(after = 0): number {
   return Math.max(latest, after + 1);
 }
 
-let formatted = { ms: -1, text: '' };
+const MILLISECONDS = Array.from({ length: 1000 }, (_, ms) => `${`${ms}`.padStart(3, '0')}Z`);
+let formatted = { second: -1, text: '' };
 
-/** A stamp in ISO 8601. Formatting is slow, and most calls share their millisecond. */
+/** A stamp in ISO 8601. Formatting is slow, and most calls share their second. */
 export function timestamp(at: number): string {
   const ms = Math.floor(at / 1000);
-  if (ms !== formatted.ms) formatted = { ms, text: new Date(ms).toISOString() };
-  return formatted.text;
+  const second = Math.floor(ms / 1000);
+  if (second !== formatted.second)
+    formatted = { second, text: new Date(ms).toISOString().slice(0, -4) };
+  return formatted.text + MILLISECONDS[ms - second * 1000]!;
 }

@@ -29,7 +29,8 @@ export function commitOf(
   return {
     key,
     after: version,
-    data: `[${json.join()}]`,
+    // Concatenated and not joined, so that the text is copied only once, by the store.
+    data: `[${json.reduce((all, one) => (all ? `${all},${one}` : one), '')}]`,
     kind: options ? 'control' : entries.every(isArtifactOutput) ? 'artifacts' : 'progress',
     overtakes: !!options && !!record.turn && !hasOutput && !options.exact,
     head: status && { context: storeKey(contextId), state: status.state, updatedAt: status.at },

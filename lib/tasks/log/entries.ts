@@ -94,6 +94,17 @@ export type Entry =
   | MemoryEntry
   | WebhookEntry;
 
+/** An entry as it is stored. Every task has several that hold no one's text, which need no escaping. */
+export function encodeEntry(entry: Entry): string {
+  if (typeof entry === 'object') {
+    if (entry.t === 'turn' && entry.runner) return `{"t":"turn","runner":"${entry.runner}"}`;
+    if (entry.t === 'status' && !entry.message && !entry.metadata) {
+      return `{"t":"status","state":"${entry.state}","at":${entry.at}}`;
+    }
+  }
+  return JSON.stringify(entry);
+}
+
 /** The entries of one stored commit. */
 export function parseCommit(data: string): Entry[] {
   return JSON.parse(data) as Entry[];

@@ -1,5 +1,5 @@
 import type { AppendResult, Commit } from '../../stores/task-store.js';
-import { isArtifactOutput, type Entry } from './entries.js';
+import { encodeEntry, isArtifactOutput, type Entry } from './entries.js';
 import type { TaskRecord } from './task-record.js';
 
 /** Pending output past this makes a skill wait, and starts the next commit. */
@@ -104,6 +104,10 @@ export class WriteQueue {
 
   drop(draft: Draft): void {
     if (draft.source !== this.items) return;
+    if (draft.count === this.items.length) {
+      this.items.length = this.bytes = 0;
+      return;
+    }
     for (const item of this.items.splice(0, draft.count)) {
       if ('json' in item) this.bytes -= item.json.length + OVERHEAD_BYTES;
     }
@@ -131,7 +135,7 @@ export class WriteQueue {
     try {
       const entries = decision.decide(record);
       if (!entries) return void (draft.skipped = decision);
-      const json = entries.map((entry) => JSON.stringify(entry));
+      const json = entries.map(encodeEntry);
       draft.json = draft.json.length > 0 ? draft.json.concat(json) : json;
       draft.entries = draft.entries.length > 0 ? draft.entries.concat(entries) : entries;
       draft.decision = decision;

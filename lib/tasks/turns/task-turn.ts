@@ -3,7 +3,7 @@ import { textOf } from '../../protocol/parts.js';
 import { isFinal, TaskState } from '../../protocol/task-state.js';
 import type { Message, Metadata } from '../../protocol/types.js';
 import { renewalMs } from '../engine-settings.js';
-import type { ArtifactEntry, Entry } from '../log/entries.js';
+import { encodeEntry, type ArtifactEntry, type Entry } from '../log/entries.js';
 import type { Follower, TaskLog } from '../log/task-log.js';
 import type { TaskRecord, TurnRecord } from '../log/task-record.js';
 import { concealed } from './failures.js';
@@ -196,7 +196,7 @@ export class TaskTurn extends Run implements Follower, Stepper {
 
   private write(entry: Entry): Promise<void> | void {
     this.active = true;
-    const json = JSON.stringify(entry);
+    const json = encodeEntry(entry);
     if (this.fits(Buffer.byteLength(json))) {
       return this.log.output({ runner: this.runner, entry, json });
     }

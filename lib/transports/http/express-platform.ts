@@ -3,6 +3,7 @@ import { invalidParams } from '../../protocol/errors.js';
 import type { HostRequest } from './node-exchange.js';
 import { Platform } from './platform.js';
 import { splitUrl } from './request-target.js';
+import { toDictionary } from './to-dictionary.js';
 
 type Request = IncomingMessage & HostRequest & { _body?: boolean };
 type Next = (error?: unknown) => void;
@@ -61,7 +62,6 @@ export class ExpressPlatform extends Platform {
     const endpoint = this.endpointAt(request.url);
     if (!endpoint || endpoint.find(request).kind === 'unknown') return next();
     toDictionary(request, 'method');
-    toDictionary(response, 'sendDate');
     if (!unread) return next();
     // body-parser 1 skips a request by this flag; version 2 sees that it has ended.
     request._body = true;
@@ -108,15 +108,4 @@ export class ExpressPlatform extends Platform {
     const thrown = undecodable ? invalidParams('path', 'is not validly percent-encoded') : error;
     endpoint.refuse(thrown, request, response);
   };
-}
-
-/**
- * Express swaps the prototype of each request and response. V8 then makes a new hidden class for
- * every property that is added to them, and no inline cache ever hits. Deleting a property, and
- * putting it back, turns the object into a hash table, which is much quicker here.
- */
-function toDictionary<T extends object>(object: T, key: keyof T): void {
-  const value = object[key];
-  delete object[key];
-  object[key] = value;
 }

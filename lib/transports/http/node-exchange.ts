@@ -3,6 +3,7 @@ import type { CallRequest, Exchange } from '../../auth/exchange.js';
 import type { Reply } from './reply.js';
 import { requestOrigin } from './request-target.js';
 import type { EventSource } from './server-sent-events.js';
+import { toDictionary } from './to-dictionary.js';
 
 /** Express's request or Fastify's. Both apply the host's proxy trust to `protocol` and `host`. */
 export interface HostRequest extends CallRequest {
@@ -66,6 +67,8 @@ export class NodeExchange implements Exchange {
   send({ status, headers, body, events }: Reply): void {
     const { raw } = this;
     if (raw.headersSent) return events?.close();
+    // Not for a stream, which would hold the larger object for as long as it is open.
+    if (!events && raw === this.response) toDictionary(raw, 'sendDate');
     if (events) {
       this.writeHead(status, headers);
       this.stream(events);
