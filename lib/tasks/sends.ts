@@ -72,12 +72,12 @@ export class Sends {
     if (message.contextId !== undefined) this.conversations.isShared(origin);
     // Most agents have no router and many skills no guard, and an await is not free.
     const routed = host.skills.route(context, call);
-    const skill = routed instanceof Promise ? await routed : routed;
+    const skill = 'then' in routed ? await routed : routed;
     context.skillId = skill.id;
     const execution = skill.admit(context, call);
     const admitted = {
       context,
-      execution: execution instanceof Promise ? await execution : execution,
+      execution: 'then' in execution ? await execution : execution,
     };
     if (skill.reply === 'message')
       return [answer.message(await turns.reply(skill, admitted, call))];

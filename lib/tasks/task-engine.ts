@@ -83,7 +83,7 @@ export class TaskEngine {
       },
       companions,
     );
-    return answer instanceof Promise ? { task: await answer } : answer;
+    return 'then' in answer ? { task: await answer } : answer;
   }
 
   stream(request: SendMessageRequest, call: Call, companions?: Companions): Promise<EventStream> {

@@ -83,7 +83,7 @@ export class AgentGateway extends Gateway {
     // Before boot no guard has been resolved, so no call may pass.
     if (!this.host.isReady) throw unavailable('The agent has not started; call app.init() first');
     const identified = this.host.authenticator.identify(exchange);
-    const identity = identified instanceof Promise ? await identified : identified;
+    const identity = 'then' in identified ? await identified : identified;
     const { headers } = exchange.request;
     const extensions = this.activated(headers['a2a-extensions'], headers['x-a2a-extensions']);
     return new Call(exchange, identity, version, extensions);

@@ -10,7 +10,7 @@ import {
   OnCancel,
   TaskStore,
 } from 'a2a-nest';
-import { artifactText, skill } from '../support/skills.js';
+import { artifactText, as, HEADER_AUTH, skill } from '../support/skills.js';
 import { CARD, message, startAgent } from '../support/start-agent.js';
 
 const echo = (options = {}) => skill(({ textContent }) => textContent, options);
@@ -168,4 +168,16 @@ it('says which option lets the card past a global guard', async () => {
 
 it("refuses a store's unknown option", () => {
   expect(() => new InMemoryTaskStore({ ttl: 5 })).toThrow(/no option ttl\b.*ttlSeconds/);
+});
+
+it('runs its guards in an app that has replaced the global Promise', async () => {
+  const agent = await startAgent({ options: { auth: HEADER_AUTH } });
+  const Native = Promise;
+  globalThis.Promise = class extends Native {};
+  try {
+    await expect(agent.send('go')).rejects.toThrow('Authentication is required');
+    expect(artifactText(await agent.send('go', {}, as('ann')))).toBe('go');
+  } finally {
+    globalThis.Promise = Native;
+  }
 });

@@ -35,7 +35,7 @@ export class SqliteDatabase implements SqlDatabase {
       return await whenFree(() => new SqliteDatabase(setUp(opened, settings), watchers));
     } catch (error) {
       file?.close();
-      if (file && !(error instanceof Database.SqliteError)) throw error;
+      if (file && !codeOf(error).startsWith('SQLITE_')) throw error;
       throw new Error(`Cannot open ${settings.path}: ${(error as Error).message}`, {
         cause: error,
       });
@@ -140,9 +140,14 @@ async function whenFree<T>(work: () => T): Promise<T> {
     try {
       return work();
     } catch (error) {
-      const busy = error instanceof Database.SqliteError && error.code.startsWith('SQLITE_BUSY');
+      const busy = codeOf(error).startsWith('SQLITE_BUSY');
       if (!busy || performance.now() > deadline) throw error;
     }
     await sleep(1 + Math.random() * 4);
   }
+}
+
+/** Errors are told by code: the addon keeps the first error class it met, and jest makes one for each file. */
+function codeOf(error: unknown): string {
+  return String((error as { code?: unknown }).code);
 }
