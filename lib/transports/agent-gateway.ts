@@ -1,4 +1,4 @@
-import { STATUS_CODES } from 'node:http';
+import { STATUS_CODES, type IncomingHttpHeaders } from 'node:http';
 import { HttpException } from '@nestjs/common';
 import type { Authenticator, Identity } from '../auth/authenticator.js';
 import type { AuthenticatedCall, Exchange } from '../auth/exchange.js';
@@ -85,7 +85,7 @@ export class AgentGateway extends Gateway {
     const identified = this.host.authenticator.identify(exchange);
     const identity = 'then' in identified ? await identified : identified;
     const { headers } = exchange.request;
-    const extensions = this.activated(headers['a2a-extensions'], headers['x-a2a-extensions']);
+    const extensions = this.activated(headers);
     return new Call(exchange, identity, version, extensions);
   }
 
@@ -129,9 +129,10 @@ export class AgentGateway extends Gateway {
     return { error, headers };
   }
 
-  private activated(...headers: (string | string[] | undefined)[]): readonly string[] {
-    if (headers.every((header) => header === undefined)) return NONE;
-    const asked = headers.flat().join(',').split(',');
+  private activated(headers: IncomingHttpHeaders): readonly string[] {
+    const { 'a2a-extensions': current, 'x-a2a-extensions': old } = headers;
+    if (current === undefined && old === undefined) return NONE;
+    const asked = [current, old].flat().join(',').split(',');
     return [...new Set(asked.map((uri) => uri.trim()))].filter((uri) => this.declared.has(uri));
   }
 

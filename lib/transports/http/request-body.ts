@@ -17,24 +17,22 @@ export interface RequestBody {
 /** Gets the body, or the reason why reading it was given up. */
 export type BodyCallback = (refusal: A2AError | undefined, body: RequestBody) => void;
 
-type Source = Readable & { headers: IncomingHttpHeaders; body?: unknown; rawBody?: Buffer };
+type Source = Readable & { headers: IncomingHttpHeaders; body?: unknown };
 
 const JSON_TYPE = /^application\/([\w.-]+\+)?json(-rpc)?\s*(;|$)/i;
+const CHARSET = /;\s*charset="?([^";\s]+)/i;
+const UTF8 = new TextDecoder();
 
 /** Reads JSON bodies up to a limit, which holds after decompression. */
 export class BodyReader {
-  private readonly readText;
+  private readonly readBytes;
   private readonly limit: number;
   private readonly maxJsonValues: number;
 
   constructor({ maxBodyBytes: limit, maxJsonValues }: Limits) {
     this.limit = limit;
     this.maxJsonValues = maxJsonValues;
-    this.readText = bodyParser.text({
-      limit,
-      type: () => true,
-      verify: (source: Source, _response, bytes) => void (source.rawBody = bytes),
-    });
+    this.readBytes = bodyParser.raw({ limit, type: () => true });
   }
 
   /** Reads a request of Node's. */
@@ -87,18 +85,28 @@ export class BodyReader {
   }
 
   private parse(source: Source, done: BodyCallback): void {
-    this.readText(source as IncomingMessage, undefined as unknown as ServerResponse, (error) => {
+    this.readBytes(source as IncomingMessage, undefined as unknown as ServerResponse, (error) => {
       if (error) return done(this.refusal(error as Error), {});
-      const text = typeof source.body === 'string' ? source.body : '';
-      const type = source.headers['content-type'];
-      // Any page can make a browser post the other types, cookies included, with no preflight.
-      const body =
-        text === '' || JSON_TYPE.test(type ?? '')
-          ? parseJson(text, this.maxJsonValues)
-          : notJson(type);
-      body.rawBody = source.rawBody;
+      const rawBody = Buffer.isBuffer(source.body) ? source.body : undefined;
+      const body = rawBody?.length ? this.decode(rawBody, source.headers['content-type']) : {};
+      body.rawBody = rawBody;
       done(undefined, body);
     });
+  }
+
+  private decode(bytes: Buffer, type: string | undefined): RequestBody {
+    // Any page can make a browser post the other types, cookies included, with no preflight.
+    if (!type || !JSON_TYPE.test(type)) return notJson(type);
+    const charset = CHARSET.exec(type)?.[1];
+    let decoder = UTF8;
+    try {
+      if (charset) decoder = new TextDecoder(charset);
+    } catch {
+      return {
+        fault: unsupported(`The body has an unsupported charset "${charset?.slice(0, 200)}"`),
+      };
+    }
+    return parseJson(decoder.decode(bytes), this.maxJsonValues);
   }
 
   private refusal({ status, message }: Error & { status?: number }): A2AError {
