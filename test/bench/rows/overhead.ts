@@ -45,7 +45,8 @@ export const overheadRows: Row[] = [
         servers.push(await bench.start('ours', { platform: 'fastify', withoutTelemetry }));
       }
       const send = (server: Child, seconds: number) => runSends(server, { seconds });
-      const samples = await bench.alternateTimed(servers, send, { length: 1 / 2 });
+      const rounds = bench.settings.rounds * 20;
+      const samples = await bench.alternateTimed(servers, send, { length: 1 / 8, rounds });
       const sides = [0, 1].map((side) => samples.filter((_, index) => index % 2 === side).flat());
       return [
         cost('Idle telemetry: CPU for a send, Fastify', 'cpuUs', sides, 'No telemetry', 1.02),
