@@ -1,8 +1,11 @@
+import { exec } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { Test } from '@nestjs/testing';
 import { describeTaskStore } from 'a2a-nest/testing';
+import { spawnScript } from '../../test/support/spawn-script.js';
 import { FileTaskStore, StorageConfig } from './file-task-store.js';
 import { NotesModule } from './notes.module.js';
 
@@ -46,3 +49,14 @@ describe('an agent with store: FileTaskStore', () => {
     expect(await callOnce(storage, 'GetTask', { id: task.id })).toEqual(task);
   });
 });
+
+it('starts with one command, and prints a curl line that works', async () => {
+  const { folder } = config();
+  const sample = spawnScript('sample/custom-store/main.ts', {
+    env: { PORT: '0', TASKS_FOLDER: folder },
+  });
+  const [command] = await sample.waitFor(/^curl .*'$/m);
+  expect((await promisify(exec)(command)).stdout).toContain('Noted: Buy milk');
+  expect(readdirSync(folder)).toHaveLength(1);
+  await sample.stop();
+}, 60_000);

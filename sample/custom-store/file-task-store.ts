@@ -6,7 +6,7 @@ import { SimpleTaskStore } from 'a2a-nest';
 /** What the app knows and the store needs. A database client or an S3 bucket would go here. */
 @Injectable()
 export class StorageConfig {
-  readonly folder: string = process.env.TASKS_FOLDER ?? 'tasks';
+  readonly folder: string = process.env.TASKS_FOLDER ?? 'build/tasks';
   readonly ttlSeconds: number = 7 * 24 * 60 * 60;
 }
 
