@@ -106,7 +106,8 @@ function define(
       {
         provide: RESOLVED,
         inject: [builder.MODULE_OPTIONS_TOKEN],
-        useFactory: (options?: A2AOptions) => resolveOptions({ name, ...options } as A2AOptions),
+        useFactory: (options?: A2AOptions) =>
+          resolveOptions({ ...options, name: name ?? options?.name } as A2AOptions),
       },
       {
         provide: Injector,

@@ -33,7 +33,7 @@ export class EventStream {
     private readonly onClose?: () => void,
   ) {}
 
-  /** Starts delivery. The first event is written before this returns. */
+  /** Starts delivery. Events that are waiting are written before this returns. */
   pipe(sink: StreamSink): void {
     this.sink = sink;
     this.flush();

@@ -22,7 +22,8 @@ import type { Turns } from './turns/turns.js';
 export interface SendAnswer<T> {
   /** `input` is the id of the message's input, which may be waiting behind a running turn. */
   task(log: TaskLog, input: string | undefined): T;
-  message(message: Message): T;
+  /** Called once a `reply: 'message'` skill has been admitted. */
+  message(reply: Promise<Message>): T;
 }
 
 /** Entries that are stored with the message, given the task as it then stands: an inline webhook. */
@@ -79,8 +80,7 @@ export class Sends {
       context,
       execution: 'then' in execution ? await execution : execution,
     };
-    if (skill.reply === 'message')
-      return [answer.message(await turns.reply(skill, admitted, call))];
+    if (skill.reply === 'message') return [answer.message(turns.reply(skill, admitted, call))];
 
     const { deduplicateMs, limits } = host.settings;
     const repeat = this.digestOf(request, call, skill.id, message.contextId);

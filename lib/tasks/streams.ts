@@ -10,6 +10,9 @@ import type { TaskRecord } from './log/task-record.js';
 import { unsupported } from './refusals.js';
 import { StreamEvent } from './stream-event.js';
 import type { EngineObserver } from './turns/turn-observer.js';
+import { within } from './within.js';
+
+const PROMPT_MS = 1000;
 
 /** Whether a send has its answer: the task has ended, or paused with the message taken up. */
 function isAnswered(record: TaskRecord, input: string | undefined): boolean {
@@ -110,10 +113,23 @@ export class Streams {
     }
   }
 
-  /** The stream of a direct reply. */
-  message({ stream }: StreamSlot, message: Message): void {
-    stream.push(new StreamEvent(undefined, { message }));
-    stream.finish();
+  /**
+   * The stream of a direct reply. A prompt failure is thrown, to be a plain error. A slow skill's
+   * stream opens empty, so that heartbeats can keep it open.
+   */
+  async message({ stream }: StreamSlot, reply: Promise<Message>): Promise<void> {
+    let failure: A2AError | undefined;
+    const fed = reply
+      .then(
+        (message) => stream.push(new StreamEvent(undefined, { message })),
+        (error: A2AError) => void (failure = error),
+      )
+      .then(() => {
+        stream.finish(failure);
+        stream.flush();
+      });
+    await within(PROMPT_MS, fed);
+    if (failure) throw failure;
   }
 
   /** The stream of a send: the task, then its events up to the send's answer. */

@@ -25,7 +25,7 @@ import { scopeKey } from './log/store-keys.js';
 import { TaskLogs } from './log/task-logs.js';
 import { Recovery } from './recovery.js';
 import { skillOf, unsupported } from './refusals.js';
-import { Sends, type Companions } from './sends.js';
+import { Sends, type Companions, type SendAnswer } from './sends.js';
 import { Streams, untilAnswered } from './streams.js';
 import type { Resumed } from './turns/agent-context.js';
 import { decodeRef } from './turns/pause-ref.js';
@@ -71,35 +71,32 @@ export class TaskEngine {
     companions?: Companions,
   ): Promise<SendMessageResponse> {
     const { historyLength, returnImmediately } = request.configuration ?? {};
-    const [answer] = await this.sends.send<SendMessageResponse | Promise<Task>>(
+    const [answer] = await this.sends.send<SendMessageResponse | Promise<SendMessageResponse>>(
       request,
       call,
       {
-        message: (message) => ({ message }),
+        message: async (reply) => ({ message: await reply }),
         task: (log, input) =>
           returnImmediately
             ? { task: log.record.snapshot(historyLength) }
-            : untilAnswered(log, input, historyLength),
+            : untilAnswered(log, input, historyLength).then((task) => ({ task })),
       },
       companions,
     );
-    return 'then' in answer ? { task: await answer } : answer;
+    return await answer;
   }
 
   stream(request: SendMessageRequest, call: Call, companions?: Companions): Promise<EventStream> {
     const { streams } = this;
     const historyLength = request.configuration?.historyLength;
-    return streams.with(call.owner, (slot) =>
-      this.sends.send(
-        request,
-        call,
-        {
-          message: (message) => streams.message(slot, message),
-          task: (log, input) => streams.send(slot, log, input, historyLength),
-        },
-        companions,
-      ),
-    );
+    return streams.with(call.owner, async (slot) => {
+      const answer: SendAnswer<Promise<void> | void> = {
+        message: (reply) => streams.message(slot, reply),
+        task: (log, input) => streams.send(slot, log, input, historyLength),
+      };
+      const [opened] = await this.sends.send(request, call, answer, companions);
+      await opened;
+    });
   }
 
   subscribe({ id, tenant }: SubscribeToTaskRequest, call: Call): Promise<EventStream> {

@@ -6,7 +6,7 @@ import type { Operation, UnaryOperation, UnaryResults } from '../protocol/reques
 import type { ProtocolVersion } from '../protocol/types.js';
 import type { EventStream } from '../tasks/event-stream.js';
 
-/** What an operation gives: its result, or a stream that already holds its first event. */
+/** What an operation gives: its result, or a stream that is ready to be piped. */
 export type OperationResult<O extends Operation> = O extends UnaryOperation
   ? UnaryResults[O]
   : EventStream;

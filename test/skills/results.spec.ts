@@ -335,3 +335,43 @@ it('says once that it drops output which comes after the end', async () => {
   await late.send('two');
   expect(late.logs.filter((line) => line.includes('after its turn had ended'))).toHaveLength(1);
 });
+
+describe.each(['express', 'fastify'])(
+  "a slow reply: 'message' skill's stream on %s",
+  (platform) => {
+    it.each([
+      ['its answer', () => 'at last', /"text":"at last"/],
+      ['its error', () => Promise.reject(new AgentError('No luck')), /"error":.*No luck/],
+    ])('gets heartbeats, and then %s', async (_what, outcome, frame) => {
+      const go = gate();
+      const providers = [skill(() => go.then(outcome), { reply: 'message' })];
+      const slow = await startAgent({ platform, options: { heartbeatMs: 40 }, providers });
+      const params = { message: message('go') };
+      const response = await slow.post({
+        jsonrpc: '2.0',
+        id: 1,
+        method: 'SendStreamingMessage',
+        params,
+      });
+      let text = '';
+      for await (const piece of response.body.pipeThrough(new TextDecoderStream())) {
+        text += piece;
+        go.open();
+      }
+      expect(text).toMatch(/^: keep-alive\n/);
+      expect(text).toMatch(frame);
+    });
+  },
+);
+
+it("answers a reply: 'message' skill's prompt failure with plain JSON", async () => {
+  behave = () => Promise.reject(new AgentError('No luck'));
+  const params = { message: message('go'), metadata: { skillId: 'direct' } };
+  const response = await agent.post({
+    jsonrpc: '2.0',
+    id: 1,
+    method: 'SendStreamingMessage',
+    params,
+  });
+  expect((await response.json()).error.message).toBe('No luck');
+});
