@@ -1,7 +1,6 @@
 import type { Agent } from './agent/agent.js';
 import { standIn, type StandIn } from './auth/exchange.js';
 import type { AgentCard } from './protocol/card-types.js';
-import { unavailable } from './protocol/errors.js';
 import { copyJson, throughJson } from './protocol/json.js';
 import type {
   CancelTaskRequest,
@@ -122,7 +121,7 @@ export class A2AService {
    * turn that paused. No guard runs, and the payload arrives as `context.resumed`.
    */
   async resume(ref: string, payload: Resumed = {}): Promise<Task> {
-    if (!this.agent.isReady) throw unavailable('The agent has not started; call app.init() first');
+    this.agent.assertReady();
     return copyJson(await this.agent.engine.resume(ref, payload));
   }
 

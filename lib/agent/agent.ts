@@ -9,6 +9,7 @@ import type { AgentAddress, PublicDocument } from '../card/public-document.js';
 import type { ResolvedOptions } from '../options/resolve-options.js';
 import { playgroundDocuments } from '../playground/playground.js';
 import type { AgentCard } from '../protocol/card-types.js';
+import { unavailable } from '../protocol/errors.js';
 import { AddressPolicy } from '../push/address-policy.js';
 import { Deliveries } from '../push/deliveries.js';
 import { PushConfigs } from '../push/push-configs.js';
@@ -23,7 +24,6 @@ import { Roster } from './roster.js';
 
 /** One agent: its parts, put together, started and stopped. */
 export class Agent implements GatewayHost {
-  isReady = false;
   readonly bus = new A2AEventBus();
   readonly authenticator: Authenticator;
   readonly skills: SkillRegistry;
@@ -36,6 +36,7 @@ export class Agent implements GatewayHost {
   readonly gateway: AgentGateway;
   private readonly deliveries: Deliveries | undefined;
   private readonly roster: Roster;
+  private isReady = false;
   private served: PublicDocument[] | undefined;
 
   constructor(
@@ -80,6 +81,10 @@ export class Agent implements GatewayHost {
 
   get hasExtendedCard(): boolean {
     return this.cards.hasExtendedCard;
+  }
+
+  assertReady(): void {
+    if (!this.isReady) throw unavailable('The agent has not started; call app.init() first');
   }
 
   documents(): readonly PublicDocument[] {

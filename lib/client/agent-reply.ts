@@ -1,6 +1,6 @@
-import { textOf } from '../protocol/parts.js';
+import { firstData, textOf } from '../protocol/parts.js';
 import { TaskState } from '../protocol/task-state.js';
-import type { Part, SendMessageResponse } from '../protocol/types.js';
+import type { SendMessageResponse } from '../protocol/types.js';
 
 /** The answer to a send: a task or a direct message, and what it says. */
 export interface AgentReply extends SendMessageResponse {
@@ -25,16 +25,12 @@ export function toReply({ task, message }: SendMessageResponse): AgentReply {
       let whole = '';
       for (const part of parts) whole += part.text ?? '';
       text += text && whole ? `\n${whole}` : whole;
-      data ??= dataOf(parts);
+      data ??= firstData(parts);
     }
   } else if (said) {
     text = textOf(said.parts);
-    data = dataOf(said.parts);
+    data = firstData(said.parts);
   }
   data ??= null;
   return task ? { task, state, text, data } : { message, state, text, data };
-}
-
-function dataOf(parts: readonly Part[]): unknown {
-  return parts.find((part) => part.data !== undefined)?.data;
 }

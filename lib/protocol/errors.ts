@@ -129,9 +129,23 @@ export function unavailable(message: string, cause?: unknown): A2AError {
   return new A2AError('UNAVAILABLE', message, { retryAfterSeconds: 1, cause });
 }
 
+/** The agent takes no more work. */
+export function shuttingDown(): A2AError {
+  return unavailable('The agent is shutting down');
+}
+
+/** The agent as a whole has used up something that is counted. `limit` is the option's name. */
+export function overloaded(limit: string, message: string): A2AError {
+  return pastLimit('UNAVAILABLE', limit, message);
+}
+
 /** A caller has used up something that is counted. `limit` is the option's name. */
 export function exhausted(limit: string, message: string): A2AError {
-  return new A2AError('RESOURCE_EXHAUSTED', `${message} (${limit})`, {
+  return pastLimit('RESOURCE_EXHAUSTED', limit, message);
+}
+
+function pastLimit(reason: ErrorReason, limit: string, message: string): A2AError {
+  return new A2AError(reason, `${message} (${limit})`, {
     retryAfterSeconds: 1,
     metadata: { limit },
   });

@@ -9,6 +9,11 @@ export function textOf(parts: readonly Part[]): string {
   return joined ?? '';
 }
 
+/** The value of the first data part, if there is one. */
+export function firstData(parts: readonly Part[]): unknown {
+  return parts.find((part) => part.data !== undefined)?.data;
+}
+
 function isPlainText(part: Part): part is Part & { text: string } {
   return part.text !== undefined && part.metadata === undefined && part.filename === undefined;
 }

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { unavailable } from '../protocol/errors.js';
+import { shuttingDown } from '../protocol/errors.js';
 import { renewalMs } from './engine-settings.js';
 import type { TaskLogs } from './log/task-logs.js';
 import type { Recovery } from './recovery.js';
@@ -73,7 +73,7 @@ export class Lifecycle {
     await within(storeTimeoutMs, Promise.all([this.sweeping, turns.idle()]));
     await finishUp(Math.max(deadline - performance.now(), LAST_WRITES_MS));
     clearInterval(this.timer);
-    const error = unavailable('The agent is shutting down');
+    const error = shuttingDown();
     for (const log of this.logs.all()) if (log.followers.size > 0) log.lose(error);
     await within(LAST_WRITES_MS, streams.idle());
     streams.abortAll(error);

@@ -103,7 +103,7 @@ export class Recovery {
   /** Finds a runner for a turn that has none. */
   private async restart(log: TaskLog): Promise<boolean> {
     if (this.turns.queue) {
-      const waits = () => (isUnclaimed(log) ? [] : undefined);
+      const waits = () => (log.record.isUnclaimed ? [] : undefined);
       await log.decide(waits, { exact: true, dueInMs: this.logs.settings.leaseMs });
       this.turns.dispatch(log);
       return true;
@@ -120,15 +120,11 @@ export class Recovery {
     turns.reserve();
     try {
       const claim = (): Entry[] | undefined =>
-        isUnclaimed(log) ? [{ t: 'claim', runner }] : undefined;
+        log.record.isUnclaimed ? [{ t: 'claim', runner }] : undefined;
       return (await log.decide(claim, { exact: true })) && runner;
     } finally {
       // Later, so that shutdown never sees a gap between the claim and its turn.
       setImmediate(() => turns.free());
     }
   }
-}
-
-function isUnclaimed({ record }: TaskLog): boolean {
-  return record.turn !== undefined && record.turn.runner === undefined;
 }

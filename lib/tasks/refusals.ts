@@ -1,4 +1,4 @@
-import { A2AError, exhausted } from '../protocol/errors.js';
+import { A2AError, exhausted, overloaded } from '../protocol/errors.js';
 import type { Limits } from '../protocol/limits.js';
 import { isFinal, stateName } from '../protocol/task-state.js';
 import type { TaskLog } from './log/task-log.js';
@@ -13,10 +13,7 @@ export function unsupported(record: TaskRecord, why: string): A2AError {
 /** The refusal for a store's `full`. */
 export function full(limit: 'scope' | 'store'): A2AError {
   if (limit === 'scope') return exhausted('limits.maxUnfinishedTasks', 'Too many unfinished tasks');
-  return new A2AError('UNAVAILABLE', 'The task store is full of unfinished tasks (maxBytes)', {
-    retryAfterSeconds: 1,
-    metadata: { limit: 'maxBytes' },
-  });
+  return overloaded('maxBytes', 'The task store is full of unfinished tasks');
 }
 
 /** The skill of an existing task, which a later release of the app may have dropped. */

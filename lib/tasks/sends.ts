@@ -21,9 +21,9 @@ import type { Turns } from './turns/turns.js';
 /** How a send is answered. `task` is called the moment that the store holds the message. */
 export interface SendAnswer<T> {
   /** `input` is the id of the message's input, which may be waiting behind a running turn. */
-  task(log: TaskLog, input: string | undefined): T;
+  task(log: TaskLog, input: string | undefined): T | Promise<T>;
   /** Called once a `reply: 'message'` skill has been admitted. */
-  message(reply: Promise<Message>): T;
+  message(reply: Promise<Message>): Promise<T>;
 }
 
 /** Entries that are stored with the message, given the task as it then stands: an inline webhook. */
@@ -39,20 +39,19 @@ export class Sends {
     private readonly conversations: Conversations,
   ) {}
 
-  /** The answer is boxed, so that one which is a promise holds no place among the running turns. */
   send<T>(
     request: SendMessageRequest,
     call: Call,
     answer: SendAnswer<T>,
     companions?: Companions,
-  ): Promise<[T]> {
+  ): Promise<T> {
     this.turns.assertOpen();
     const scope = scopeKey(call.owner, request.tenant);
     const { taskId } = request.message;
     if (taskId === undefined) return this.open(scope, request, call, answer, companions);
-    return this.logs.with(scope, taskId, async (log) => [
+    return this.logs.with(scope, taskId, async (log) =>
       answer.task(log, await this.continue(log, request, call, companions)),
-    ]);
+    );
   }
 
   private async open<T>(
@@ -61,7 +60,7 @@ export class Sends {
     call: Call,
     answer: SendAnswer<T>,
     companions: Companions | undefined,
-  ): Promise<[T]> {
+  ): Promise<T> {
     const { host, turns, logs } = this;
     const { owner } = call;
     const { tenant, message } = request;
@@ -80,7 +79,7 @@ export class Sends {
       context,
       execution: 'then' in execution ? await execution : execution,
     };
-    if (skill.reply === 'message') return [answer.message(turns.reply(skill, admitted, call))];
+    if (skill.reply === 'message') return answer.message(turns.reply(skill, admitted, call));
 
     const { deduplicateMs, limits } = host.settings;
     const repeat = this.digestOf(request, call, skill.id, message.contextId);
@@ -101,10 +100,10 @@ export class Sends {
         untraceable: repeat === undefined,
       });
       if (result?.outcome === 'duplicate') {
-        return await logs.with(scope, result.id, (first) => [answer.task(first, undefined)]);
+        return await logs.with(scope, result.id, (first) => answer.task(first, undefined));
       }
       if (result?.outcome === 'full') throw full(result.limit);
-      return [answer.task(log, input.id)];
+      return answer.task(log, input.id);
     } finally {
       log.release();
     }

@@ -71,7 +71,7 @@ export class TaskEngine {
     companions?: Companions,
   ): Promise<SendMessageResponse> {
     const { historyLength, returnImmediately } = request.configuration ?? {};
-    const [answer] = await this.sends.send<SendMessageResponse | Promise<SendMessageResponse>>(
+    return await this.sends.send<SendMessageResponse>(
       request,
       call,
       {
@@ -83,19 +83,17 @@ export class TaskEngine {
       },
       companions,
     );
-    return await answer;
   }
 
   stream(request: SendMessageRequest, call: Call, companions?: Companions): Promise<EventStream> {
     const { streams } = this;
     const historyLength = request.configuration?.historyLength;
-    return streams.with(call.owner, async (slot) => {
-      const answer: SendAnswer<Promise<void> | void> = {
+    return streams.with(call.owner, (slot) => {
+      const answer: SendAnswer<void> = {
         message: (reply) => streams.message(slot, reply),
         task: (log, input) => streams.send(slot, log, input, historyLength),
       };
-      const [opened] = await this.sends.send(request, call, answer, companions);
-      await opened;
+      return this.sends.send(request, call, answer, companions);
     });
   }
 

@@ -24,12 +24,12 @@ import { lacking, OPERATIONS, type OperationHost } from './operations.js';
 
 /** What a gateway leads to. */
 export interface GatewayHost extends OperationHost {
-  /** Whether the app has been initialised. */
-  readonly isReady: boolean;
   readonly authenticator: Authenticator;
   readonly skills: SkillRegistry;
   readonly telemetry: Telemetry;
   documents(): readonly PublicDocument[];
+  /** Throws until the app has been initialised. */
+  assertReady(): void;
 }
 
 /** The options that a gateway reads. */
@@ -81,7 +81,7 @@ export class AgentGateway extends Gateway {
 
   async authenticate(exchange: Exchange, version: ProtocolVersion): Promise<AuthenticatedCall> {
     // Before boot no guard has been resolved, so no call may pass.
-    if (!this.host.isReady) throw unavailable('The agent has not started; call app.init() first');
+    this.host.assertReady();
     const identified = this.host.authenticator.identify(exchange);
     const identity = 'then' in identified ? await identified : identified;
     const { headers } = exchange.request;

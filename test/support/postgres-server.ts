@@ -1,13 +1,13 @@
-import { execFile, execFileSync, spawn, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
+import { execFile, execFileSync, spawn } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
-import { chown, mkdtemp, rm } from 'node:fs/promises';
+import { chown, mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { findProgram, needsProgram } from './needs-program.js';
 import { freePort } from './redis-server.js';
+import { ServerProcess } from './server-process.js';
 
 const HOST = '127.0.0.1';
 // Debian keeps the server's programs off PATH, in a folder for each major version.
@@ -31,25 +31,21 @@ export interface PostgresServerOptions {
 }
 
 /** A PostgreSQL server of its own, on a free loopback port. */
-export class PostgresServer {
+export class PostgresServer extends ServerProcess {
   readonly host = HOST;
   readonly url: string;
-  private child?: ChildProcess;
   private databases = 0;
 
   constructor(
     readonly port: number,
-    private readonly folder: string,
+    folder: string,
     private readonly settings: Record<string, string | number>,
   ) {
+    // SIGQUIT ends it with no checkpoint. SIGKILL would leave its backends and shared memory behind.
+    super(folder, 'SIGQUIT');
     this.url = this.urlOf('postgres');
   }
 
-  get pid(): number | undefined {
-    return this.child?.pid;
-  }
-
-  /** Starts the process, on the same port and files as before, and waits until it serves. */
   async start(): Promise<void> {
     const settings = Object.entries({
       listen_addresses: HOST,
@@ -63,39 +59,7 @@ export class PostgresServer {
       cwd: this.folder,
       stdio: ['ignore', 'ignore', 'pipe'],
     });
-    this.child = child;
-    const quitWithParent = () => child.kill('SIGQUIT');
-    process.once('exit', quitWithParent);
-    child.once('exit', () => process.off('exit', quitWithParent));
-    await new Promise<void>((resolve, reject) => {
-      let log = '';
-      child.stderr.on('data', (chunk) => {
-        log = log.slice(-10_000) + chunk;
-        if (log.includes('ready to accept connections')) resolve();
-      });
-      child.once('error', reject);
-      child.once('exit', () => reject(new Error(`postgres stopped:\n${log}`)));
-    });
-  }
-
-  /** Ends the server with no checkpoint, so that `start` has to recover as after a crash. */
-  async kill(): Promise<void> {
-    const { child } = this;
-    if (!child || child.exitCode !== null || child.signalCode !== null) return;
-    // SIGKILL would leave its backends and shared memory behind.
-    child.kill('SIGQUIT');
-    await once(child, 'exit');
-  }
-
-  async restart(): Promise<void> {
-    await this.kill();
-    await this.start();
-  }
-
-  /** Ends the server and removes its files. */
-  async stop(): Promise<void> {
-    await this.kill();
-    await rm(this.folder, { recursive: true, force: true });
+    await this.supervise(child, child.stderr, /ready to accept connections/);
   }
 
   /** Makes an empty database, with `clauses` added to CREATE DATABASE, and returns its URL. */

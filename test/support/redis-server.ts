@@ -1,12 +1,13 @@
-import { spawn, type ChildProcess } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp } from 'node:fs/promises';
 import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { findProgram, needsProgram } from './needs-program.js';
+import { ServerProcess } from './server-process.js';
 
 const HOST = '127.0.0.1';
 const SLOTS = 16_384;
@@ -28,24 +29,19 @@ export interface RedisServerOptions {
 }
 
 /** A redis-server process of its own, on a free loopback port. */
-export class RedisServer {
+export class RedisServer extends ServerProcess {
   readonly host = HOST;
   readonly url: string;
-  private child?: ChildProcess;
 
   constructor(
     readonly port: number,
-    private readonly folder: string,
+    folder: string,
     private readonly args: string[],
   ) {
+    super(folder, 'SIGKILL');
     this.url = `redis://${HOST}:${port}`;
   }
 
-  get pid(): number | undefined {
-    return this.child?.pid;
-  }
-
-  /** Starts the process, on the same port and files as before, and waits until it serves. */
   async start(): Promise<void> {
     if (!redisProgram.path) throw new Error(`No redis-server. To get it: ${redisProgram.install}`);
     const child = spawn(
@@ -53,38 +49,7 @@ export class RedisServer {
       ['--bind', HOST, '--port', `${this.port}`, '--dir', this.folder, '--save', '', ...this.args],
       { stdio: ['ignore', 'pipe', 'inherit'] },
     );
-    this.child = child;
-    const killWithParent = () => child.kill('SIGKILL');
-    process.once('exit', killWithParent);
-    child.once('exit', () => process.off('exit', killWithParent));
-    await new Promise<void>((resolve, reject) => {
-      let log = '';
-      child.stdout.on('data', (chunk) => {
-        log += chunk;
-        if (/ready to accept connections/i.test(log)) resolve();
-      });
-      child.once('error', reject);
-      child.once('exit', () => reject(new Error(`redis-server stopped:\n${log}`)));
-    });
-  }
-
-  /** Ends the process as a crash would, and keeps its files for `start`. */
-  async kill(): Promise<void> {
-    const { child } = this;
-    if (!child || child.exitCode !== null || child.signalCode !== null) return;
-    child.kill('SIGKILL');
-    await once(child, 'exit');
-  }
-
-  async restart(): Promise<void> {
-    await this.kill();
-    await this.start();
-  }
-
-  /** Ends the process and removes its files. */
-  async stop(): Promise<void> {
-    await this.kill();
-    await rm(this.folder, { recursive: true, force: true });
+    await this.supervise(child, child.stdout, /ready to accept connections/i);
   }
 
   /** Runs one command on a connection of its own. */

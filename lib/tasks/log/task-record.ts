@@ -90,6 +90,11 @@ export class TaskRecord {
     return this.status.state;
   }
 
+  /** Whether a turn has begun, and waits for a process to run it. */
+  get isUnclaimed(): boolean {
+    return this.turn !== undefined && this.turn.runner === undefined;
+  }
+
   /** Applies one entry, and returns the event that clients see of it, if any. */
   apply(entry: Entry): StreamResponse | undefined {
     this.whole = undefined;

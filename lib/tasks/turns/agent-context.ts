@@ -1,4 +1,4 @@
-import { textOf } from '../../protocol/parts.js';
+import { firstData, textOf } from '../../protocol/parts.js';
 import { validateData, type DataSchema } from '../../protocol/schemas/data-schema.js';
 import type { Message, Metadata, Part, Task } from '../../protocol/types.js';
 
@@ -80,7 +80,7 @@ export abstract class AgentContext<User = unknown> {
 
   /** The first data part, or `null`. */
   get dataContent(): unknown {
-    return this.parts.find((part) => part.data !== undefined)?.data ?? null;
+    return firstData(this.parts) ?? null;
   }
 
   get files(): InputFile[] {

@@ -1,4 +1,4 @@
-import { A2AError, SkillRefusal, unavailable } from '../../protocol/errors.js';
+import { A2AError, shuttingDown, SkillRefusal } from '../../protocol/errors.js';
 import { appendPart, textOf } from '../../protocol/parts.js';
 import { TaskState } from '../../protocol/task-state.js';
 import type { Message, Part } from '../../protocol/types.js';
@@ -70,8 +70,9 @@ export class DirectReply extends Run {
 
   shutDown(): void {
     if (this.finished) return;
-    this.settle(unavailable('The agent is shutting down'));
-    this.abort('The agent is shutting down');
+    const error = shuttingDown();
+    this.settle(error);
+    this.abort(error.message);
   }
 
   protected returned(): void {

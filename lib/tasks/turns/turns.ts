@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { A2AError, unavailable } from '../../protocol/errors.js';
+import { overloaded, shuttingDown } from '../../protocol/errors.js';
 import type { Message } from '../../protocol/types.js';
 import type { Call } from '../call.js';
 import type { Conversations } from '../conversations.js';
@@ -57,18 +57,14 @@ export class Turns {
 
   /** Throws unless the process takes new work. */
   assertOpen(): void {
-    if (this.draining) throw unavailable('The agent is shutting down');
+    if (this.draining) throw shuttingDown();
   }
 
   /** Holds the place of a running turn until {@link free}, or throws. */
   reserve(): void {
     this.assertOpen();
     if (!this.hasRoom) {
-      const limit = 'limits.maxRunningTurns';
-      throw new A2AError('UNAVAILABLE', `The agent is running all the turns it may (${limit})`, {
-        retryAfterSeconds: 1,
-        metadata: { limit },
-      });
+      throw overloaded('limits.maxRunningTurns', 'The agent is running all the turns it may');
     }
     this.slots++;
   }
@@ -115,7 +111,7 @@ export class Turns {
       token = turn.successor;
       cleaning = turn.cleaning;
     }
-    if (log.record.turn?.runner === undefined) this.dispatch(log);
+    this.dispatch(log);
     this.held.delete(log);
     log.runsHere = false;
     log.release();
@@ -137,10 +133,10 @@ export class Turns {
   }
 
   /** Offers a turn that has no runner to the workers. If that fails, the sweep offers it again. */
-  dispatch({ key, record: { turn, seq } }: TaskLog): void {
-    if (!turn || turn.runner !== undefined) return;
+  dispatch({ key, record }: TaskLog): void {
+    if (!record.isUnclaimed) return;
     this.queue
-      ?.add({ ...key, ticket: `${key.id}-${seq}` })
+      ?.add({ ...key, ticket: `${key.id}-${record.seq}` })
       .catch((error: unknown) => concealed(`Task ${key.id} could not be queued`, error));
   }
 
