@@ -1,8 +1,7 @@
 import { mkdirSync, mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
-import { startPostgres } from '../support/postgres-server.js';
-import { startRedis } from '../support/redis-server.js';
 import { Child } from './child.js';
+import { type Database, startDatabase } from './database.js';
 import type { Line } from './lines.js';
 import type { Config, StoreConfig } from './processes/control.js';
 import type { Sample } from './statistics.js';
@@ -66,9 +65,13 @@ export class Bench {
     if (kind === 'sqlite') {
       return { kind, location: join(mkdtempSync(`${this.settings.folder}/sqlite-`), 'tasks.db') };
     }
-    const server = await (kind === 'redis' ? startRedis({ persistent: true }) : startPostgres());
-    this.started.push(server);
-    return { kind, location: server.url };
+    return (await this.database(kind)).store;
+  }
+
+  async database(kind: 'postgres' | 'redis'): Promise<Database> {
+    const database = await startDatabase(kind);
+    this.started.push(database);
+    return database;
   }
 
   /** Runs `round` on each contender in turn, again and again, after `warmUp` on each. */

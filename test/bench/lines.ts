@@ -48,5 +48,11 @@ export function withP99Under(line: Line, limitMs: number): Line {
   return { ...line, target: { text: `< ${limitMs} ms`, met } };
 }
 
+/** A line with a bound on our own figure for its target. */
+export function withAtMost(line: Line, limit: number, unit: string): Line {
+  const met = median(line.samples, line.metric) <= limit;
+  return { ...line, target: { text: `≤ ${limit} ${unit}`, met } };
+}
+
 /** A count as the report writes it. */
 export const count = (value: number) => value.toLocaleString('en');

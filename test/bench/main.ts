@@ -17,9 +17,11 @@ import { sendRows } from './rows/sends.js';
 import { shareRows } from './rows/shares.js';
 import { storeRows } from './rows/stores.js';
 import { streamRows } from './rows/streams.js';
+import { tokenRows } from './rows/tokens.js';
 
 const ROWS = [
   ...durableRows,
+  ...tokenRows,
   ...sendRows,
   ...streamRows,
   ...readRows,

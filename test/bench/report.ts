@@ -10,11 +10,14 @@ const FORMATS: Record<Metric, (value: string) => string> = {
   p99Ms: (value) => `p99 ${value} ms`,
   cpuUs: (value) => `CPU ${value} µs`,
   loadCpuUs: (value) => `load generator ${value} µs`,
+  databaseCpuUs: (value) => `database CPU ${value} µs`,
+  loggedBytes: (value) => `${value} bytes`,
+  commits: (value) => `${value} commits`,
   liveMb: (value) => `${value} MB`,
   rssMb: (value) => `RSS ${value} MB`,
 };
 
-const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'rssMb'];
+const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'commits', 'rssMb'];
 
 function figures(samples: Sample[], metric: Metric, details: Metric[]): string {
   const show = (shown: Metric) => FORMATS[shown](digits(median(samples, shown)));

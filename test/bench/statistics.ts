@@ -5,6 +5,10 @@ export interface Sample {
   p99Ms?: number;
   cpuUs?: number;
   loadCpuUs?: number;
+  databaseCpuUs?: number;
+  /** Bytes of the database's own log. */
+  loggedBytes?: number;
+  commits?: number;
   liveMb?: number;
   rssMb?: number;
 }

@@ -1,7 +1,7 @@
 // What the agent does, whichever library serves it.
 import { EventEmitter, once } from 'node:events';
 import { setImmediate, setTimeout } from 'node:timers/promises';
-import { nowUs, token } from './token.js';
+import { nowUs, token, word, WORD_INTERVAL_US } from './token.js';
 
 /** The text that makes the agent pause for input. */
 export const ASK = 'ask';
@@ -27,6 +27,15 @@ async function* paced(count: number, intervalMs: number) {
     const due = start + (index + 1) * intervalMs * 1000;
     await setTimeout(Math.max(1, Math.ceil((due - nowUs()) / 1000)));
     yield token(index, due);
+  }
+}
+
+/** A model's answer. The caller says when its first token is due, and so knows each one's delay. */
+export async function* words(count: number, seed: number, firstDueUs: number) {
+  for (let index = 0; index < count; index++) {
+    const due = firstDueUs + index * WORD_INTERVAL_US;
+    await setTimeout(Math.max(1, Math.ceil((due - nowUs()) / 1000)));
+    yield word(seed, index);
   }
 }
 

@@ -23,6 +23,9 @@ export interface Config {
   queue?: { url: string; concurrency: number };
   /** Empties the telemetry's hooks before the agent boots. */
   withoutTelemetry?: boolean;
+  /** Makes the agent store each token as it comes, however busy the store is. */
+  withoutGathering?: boolean;
+  compactAfterMs?: number;
   /** For a client: the agent to call, and whose client to use. */
   origin?: string;
   client?: 'ours' | 'sdk';

@@ -11,7 +11,7 @@ import {
 } from 'a2a-nest';
 import { Type } from 'class-transformer';
 import { IsInt, IsString, Min, ValidateNested } from 'class-validator';
-import { answer, ASK } from './behaviour.js';
+import { answer, ASK, words } from './behaviour.js';
 
 class ItemDto {
   @IsString()
@@ -34,6 +34,12 @@ export class BenchSkills {
   @AgentSkill({ id: 'answer', description: 'Echoes, streams or asks', default: true })
   answer(@InputText() text: string, @Reply() response: AgentResponse) {
     return text === ASK ? response.inputRequired('And then?') : answer(text);
+  }
+
+  @AgentSkill({ id: 'words', description: "Streams at a model's pace" })
+  words(@InputText() text: string) {
+    const [count, seed, firstDueUs] = text.split(' ').map(Number);
+    return words(count, seed, firstDueUs);
   }
 
   @AgentSkill({ id: 'weigh', description: "Gives a file's size" })

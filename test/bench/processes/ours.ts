@@ -1,5 +1,6 @@
 // The agent on a2a-nest. Optional entries are loaded only where a row asks for them.
 import assert from 'node:assert/strict';
+import { setTimeout } from 'node:timers/promises';
 import { A2AModule, TaskStore } from 'a2a-nest';
 import { release } from './behaviour.js';
 import { config, ready } from './control.js';
@@ -67,6 +68,7 @@ const { app, port, bootMs } = await listen({
       auth: await createAuth(),
       store: await createStore(),
       grpc,
+      compactAfterMs: config.compactAfterMs,
       ...(config.push && { push: { allowHosts: ['127.0.0.1'] } }),
       ...(config.queue && { queue: await createQueue() }),
     }),
@@ -84,4 +86,25 @@ function countTasks(count: boolean) {
   store.list = (query) => Object.getPrototypeOf(store).list.call(store, { ...query, count });
 }
 
-ready({ port, grpcPort: grpc?.port, bootMs }, { release, countTasks });
+let commits: number;
+
+/** How many commits the store has been sent since this was first asked. */
+function countCommits() {
+  if (commits !== undefined) return commits;
+  const store = app.get(TaskStore);
+  const append = store.append.bind(store);
+  store.append = (batch) => ((commits += batch.length), append(batch));
+  return (commits = 0);
+}
+
+/** Waits until every task that has ended by now is compacted. */
+async function untilCompacted() {
+  await setTimeout(config.compactAfterMs);
+  do await setTimeout(200);
+  while ((await app.get(TaskStore).due('default', 'background', 1)).length > 0);
+}
+
+ready(
+  { port, grpcPort: grpc?.port, bootMs },
+  { release, countTasks, countCommits, untilCompacted },
+);
