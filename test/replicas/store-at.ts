@@ -19,6 +19,10 @@ export async function storeAt(url: string, options: { ttlSeconds?: number }): Pr
     const pool = new Pool({ connectionString: url, allowExitOnIdle: true });
     return new PostgresTaskStore(pool, options);
   }
+  if (url.startsWith('files:')) {
+    const { FileTaskStore } = await import('../../sample/custom-store/file-task-store.js');
+    return new FileTaskStore({ folder: url.slice('files:'.length), ttlSeconds: 0, ...options });
+  }
   const { SqliteTaskStore } = await import('a2a-nest/sqlite');
   return new SqliteTaskStore({ path: url.slice('sqlite:'.length), ...options });
 }

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
 import { A2AModule, AgentSkill, InputText } from 'a2a-nest';
 import { createParser } from 'eventsource-parser';
+
+export { until } from './until.js';
 
 export const CARD = { name: 'Test', description: 'An agent under test', version: '1.0.0' };
 
@@ -124,15 +125,6 @@ function rpcError(error) {
 /** A user's message with one text part. */
 export function message(text: string, extra = {}) {
   return { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }], ...extra };
-}
-
-/** Waits until `condition` gives something, and returns that. */
-export async function until(condition, timeoutMs = 20_000) {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(5)) {
-    const value = await condition();
-    if (value) return value;
-  }
-  throw new Error(`Never became true: ${condition}`);
 }
 
 export async function collect(iterable) {
