@@ -23,7 +23,8 @@ export interface Settings {
   profile: boolean;
 }
 
-type Process = 'ours' | 'admin' | 'sdk' | 'floor' | 'client' | 'durable-ours' | 'durable-dbos';
+type Process =
+  'ours' | 'admin' | 'suspended' | 'sdk' | 'floor' | 'client' | 'durable-ours' | 'durable-dbos';
 
 /** A contender whose rounds have taken this long, in rounds of the usual length, gets no more. */
 const PATIENCE = 3;

@@ -1,5 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
+import { on, once } from 'node:events';
 import type { Config } from './processes/control.js';
 
 /** A measured process: plain Node in production mode, on built code. */
@@ -8,6 +8,7 @@ export class Child {
   facts: { port?: number; grpcPort?: number; bootMs?: number };
   private readonly process: ChildProcess;
   private readonly ended = new AbortController();
+  private questions = 0;
 
   constructor(script: string, config: Config) {
     this.process = fork(script, [JSON.stringify(config)], {
@@ -19,14 +20,15 @@ export class Child {
   }
 
   async whenReady(): Promise<this> {
-    this.facts = await this.reply();
+    this.facts = await this.reply(0);
     return this;
   }
 
   /** Runs one of the commands of processes/control.ts, or of the process's own. */
   ask(command: string, argument?: unknown) {
-    this.process.send({ command, argument });
-    return this.reply();
+    const number = ++this.questions;
+    this.process.send({ number, command, argument });
+    return this.reply(number);
   }
 
   /** The time that `work` takes, with the CPU that it costs this process and the runner. */
@@ -52,8 +54,9 @@ export class Child {
     if (this.process.kill('SIGKILL')) await once(this.process, 'exit');
   }
 
-  private async reply() {
-    const [{ result }] = await once(this.process, 'message', { signal: this.ended.signal });
-    return result;
+  private async reply(number: number) {
+    for await (const [reply] of on(this.process, 'message', { signal: this.ended.signal })) {
+      if (reply.number === number) return reply.result;
+    }
   }
 }

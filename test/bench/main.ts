@@ -17,11 +17,13 @@ import { sendRows } from './rows/sends.js';
 import { shareRows } from './rows/shares.js';
 import { storeRows } from './rows/stores.js';
 import { streamRows } from './rows/streams.js';
+import { suspendedRows } from './rows/suspended.js';
 import { tokenRows } from './rows/tokens.js';
 
 const ROWS = [
   ...durableRows,
   ...tokenRows,
+  ...suspendedRows,
   ...sendRows,
   ...streamRows,
   ...readRows,

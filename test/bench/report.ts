@@ -13,11 +13,14 @@ const FORMATS: Record<Metric, (value: string) => string> = {
   databaseCpuUs: (value) => `database CPU ${value} µs`,
   loggedBytes: (value) => `${value} bytes`,
   commits: (value) => `${value} commits`,
+  storeCalls: (value) => `${value} calls`,
+  rows: (value) => `${value} rows read`,
+  wakeRate: (value) => `${value} runs/s`,
   liveMb: (value) => `${value} MB`,
   rssMb: (value) => `RSS ${value} MB`,
 };
 
-const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'commits', 'rssMb'];
+const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'commits', 'rows', 'wakeRate', 'rssMb'];
 
 function figures(samples: Sample[], metric: Metric, details: Metric[]): string {
   const show = (shown: Metric) => FORMATS[shown](digits(median(samples, shown)));

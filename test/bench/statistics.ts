@@ -9,6 +9,11 @@ export interface Sample {
   /** Bytes of the database's own log. */
   loggedBytes?: number;
   commits?: number;
+  storeCalls?: number;
+  /** Rows and index entries that the database has read. */
+  rows?: number;
+  /** Runs woken and ended in a second. */
+  wakeRate?: number;
   liveMb?: number;
   rssMb?: number;
 }

@@ -61,9 +61,9 @@ const COMMANDS = {
 /** Tells the runner that this process is up, and answers its commands from then on. */
 export function ready(facts: object, ownCommands: object = {}): void {
   const commands = { ...COMMANDS, ...ownCommands };
-  process.on('message', async ({ command, argument }) => {
-    process.send({ result: await commands[command](argument) });
+  process.on('message', async ({ number, command, argument }) => {
+    process.send({ number, result: await commands[command](argument) });
   });
   process.on('disconnect', () => process.exit());
-  process.send({ result: facts });
+  process.send({ number: 0, result: facts });
 }

@@ -56,7 +56,7 @@ export class BenchSkills {
   async reread(@InputText() times: string, @Ctx() context: AgentContext) {
     let messages = 0;
     for (let left = Number(times); left > 0; left--) {
-      messages += (await context.conversation()).length;
+      messages += (await context.conversation({ limit: 1000 })).length;
     }
     return `messages ${messages}`;
   }

@@ -6,6 +6,7 @@ import { release } from './behaviour.js';
 import { config, ready } from './control.js';
 import { listen } from './nest-app.js';
 import { BenchSkills, extraSkill } from './our-skills.js';
+import { OWNER_AUTH } from './owner-auth.js';
 
 async function createStore({ store } = config) {
   switch (store?.kind) {
@@ -32,12 +33,7 @@ async function createAuth({ auth } = config) {
     const { jwtAuth } = await import('a2a-nest/passport');
     return jwtAuth({ secret: auth.jwtSecret, issuer: 'bench', audience: 'bench' });
   }
-  const canActivate = (context) => {
-    const request = context.switchToHttp().getRequest();
-    request.user = { sub: request.headers['x-owner'] ?? 'bench' };
-    return true;
-  };
-  return { guards: [{ canActivate }], schemes: { bearer: { type: 'http', scheme: 'bearer' } } };
+  return OWNER_AUTH;
 }
 
 async function createGrpc() {

@@ -55,9 +55,9 @@ function pairsFor(bench: Bench): Pair[] {
   ];
 }
 
-async function fillContext(server: Child, each: Send): Promise<string> {
+async function fillContext(server: Child, each: Send, length = TASKS): Promise<string> {
   const contextId = randomUUID();
-  await Promise.all(Array.from({ length: TASKS }, () => send(server, each, contextId)));
+  await Promise.all(Array.from({ length }, () => send(server, each, contextId)));
   return contextId;
 }
 
@@ -71,18 +71,43 @@ function runLists(server: Child, contextId: string, seconds: number): Promise<Sa
 }
 
 /** One turn reads its conversation many times. It joins the context, so each round has a new one. */
-async function runConversations(server: Child, each: Send, reads: number): Promise<Sample> {
-  const extra = { contextId: await fillContext(server, each), metadata: { skillId: 'reread' } };
+async function runConversations(
+  server: Child,
+  each: Send,
+  reads: number,
+  tasks = TASKS,
+): Promise<Sample> {
+  const extra = {
+    contextId: await fillContext(server, each, tasks),
+    metadata: { skillId: 'reread' },
+  };
   const call = {
     request: rpc('SendMessage', { message: message({ text: `${reads}` }, extra) }),
     isRight: (body: string) =>
-      body.includes(`"messages ${reads * (2 * TASKS + 1)}"`) && JSON_RPC.completed.test(body),
+      body.includes(`"messages ${reads * (2 * tasks + 1)}"`) && JSON_RPC.completed.test(body),
   };
   const { ms, cpuUs } = await runLoad(server, () => call, { count: 1, connections: 1 });
   return { ms: ms / reads, cpuUs: cpuUs / reads };
 }
 
-export const heavyTaskRows = (['memory', 'postgres'] as const).map((kind): Row => ({
+const KINDS = ['memory', 'postgres'] as const;
+
+const answerRows = KINDS.map((kind): Row => ({
+  name: `heavy/answers/${kind}`,
+  async run(bench) {
+    const server = await bench.start('ours', { store: await bench.store(kind) });
+    const [answers, tokens] = [bench.size(100), bench.size(200)];
+    // The answers are too long for a summary to hold, so each task's log has to be read.
+    const sends = [answer(`paced ${tokens} 3`), answer(`whole ${tokens}`)];
+    const samples = await bench.alternate(sends, (each) =>
+      runConversations(server, each, bench.size(30), answers),
+    );
+    const work = `conversation() over ${answers} streamed answers, ${STORE_TITLES[kind]}`;
+    return [cost(work, 'ms', samples, 'Not streamed', 2)];
+  },
+}));
+
+const heavyRows = KINDS.map((kind): Row => ({
   name: `heavy/${kind}`,
   async run(bench) {
     const server = await bench.start('ours', { store: await bench.store(kind), auth: 'owner' });
@@ -106,3 +131,5 @@ export const heavyTaskRows = (['memory', 'postgres'] as const).map((kind): Row =
     return lines;
   },
 }));
+
+export const heavyTaskRows = [...answerRows, ...heavyRows];
