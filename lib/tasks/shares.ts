@@ -25,8 +25,8 @@ export class Shares {
     return own === 0 || fitsShare(own + 1, this.total + 1, this.limit, share);
   }
 
-  /** Takes one without asking, or gives one back. */
-  add(payer: string, change: 1 | -1): void {
+  /** Takes some without asking, or gives some back. */
+  add(payer: string, change: number): void {
     const own = this.of(payer) + change;
     this.total += change;
     if (payer === '') this.anonymous = own;

@@ -89,9 +89,11 @@ export class Sweep {
       const due = await this.findDue(limit);
       // No lease could be renewed while the store was down, so live runners get time to do so.
       if (performance.now() - client.failedAt < settings.leaseMs / 2) return;
-      const wanted = due.filter((task) => !skipped.has(task.key.id) && !isCrowdedOut(task));
-      while (wanted.length > 0 && !this.scheduler.closing) {
-        await this.visitAll(wanted.splice(0, PAGE_SIZE), skipped);
+      // Each page may take the last places, so the tasks of the next are chosen only after it.
+      for (let at = 0; at < due.length && !this.scheduler.closing; at += PAGE_SIZE) {
+        const page = due.slice(at, at + PAGE_SIZE);
+        const wanted = page.filter((task) => !skipped.has(task.key.id) && !isCrowdedOut(task));
+        if (wanted.length > 0) await this.visitAll(wanted, skipped);
       }
       // What has no place now would only be read, and passed over.
       if (skipped.size >= PAGE_SIZE && this.scheduler.places.isCrowded) return;
@@ -209,6 +211,9 @@ export class Sweep {
     const { scheduler } = this;
     const { skills, settings } = this.parts;
     const { idleTimeoutMs } = settings.limits;
+    const isWake = scheduler.isWake(log);
+    // A backlog of wakes can be hours long, and this process is working through it.
+    const mayWait = isWake && !scheduler.lines.limits(fold);
     try {
       if (fold.runner !== undefined) {
         if (fold.losses >= skills.handlerOf(fold)!.retries) {
@@ -218,7 +223,7 @@ export class Sweep {
         if (fold.turn!.before) await log.loadAll();
         if (!(await this.write(visit, () => abandonEntries(log, true)))) return false;
         this.logger.warn(`Task ${fold.id} lost its process, and runs again`);
-      } else if (log.clock.now() - fold.updatedAt / 1000 > idleTimeoutMs) {
+      } else if (!mayWait && log.clock.now() - fold.updatedAt / 1000 > idleTimeoutMs) {
         const what = scheduler.lines.limits(fold)
           ? "The task got no place under its skill's concurrency"
           : 'No process took up the task';
@@ -226,7 +231,7 @@ export class Sweep {
         return await this.fail(visit, reason, true);
       }
       if (!(await scheduler.lines.enter(log))) return true;
-      if (!scheduler.queue) return this.hasRoom(visit, false) && (await scheduler.takeUp(log));
+      if (!scheduler.queue) return this.hasRoom(visit, isWake) && (await scheduler.takeUp(log));
     } catch (error) {
       if (!isTooLarge(error)) throw error;
       return this.fail({ ...visit, version: fold.version }, error.message, false);

@@ -6,6 +6,7 @@ import { digest } from '../../stores/store-keys.js';
 import type { EngineParts } from '../engine-parts.js';
 import type { Entry } from '../log/entries.js';
 import type { TaskFold } from '../log/task-fold.js';
+import type { TaskLog } from '../log/task-log.js';
 import type { Scheduler } from '../turns/scheduler.js';
 import { wakeEntries } from '../turns/transitions.js';
 import { withLatestRetry } from './lineage.js';
@@ -34,7 +35,7 @@ export async function signalTask(
   }
   const { value: data, hidden } = keep(given);
   const id = options.id === undefined ? randomUUID() : digest([name, options.id]).slice(0, 22);
-  return withLatestRetry(logs, taskId, undefined, async (log) => {
+  const store = async (log: TaskLog) => {
     const { fold } = log;
     const decide = (runner: string | undefined): Entry[] | undefined => {
       if (fold.signalIds?.has(id)) return undefined;
@@ -49,5 +50,6 @@ export async function signalTask(
       return wakes ? [signal, ...wakeEntries(log, runner)] : [signal];
     };
     return (await scheduler.wake(log, { decide, refusable: true })) && fold;
-  });
+  };
+  return scheduler.signals.pass(() => withLatestRetry(logs, taskId, undefined, store));
 }

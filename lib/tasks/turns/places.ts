@@ -2,13 +2,16 @@ import { overloaded } from '../../protocol/errors.js';
 import { ownerIn } from '../../stores/store-keys.js';
 import type { TaskKey } from '../../stores/task-store.js';
 import type { EngineParts } from '../engine-parts.js';
+import type { TaskLog } from '../log/task-log.js';
 import { Shares } from '../shares.js';
 import { Runaways } from './runaways.js';
 
-/** Timers and expiries come in bursts, so one owner's take at most half of the places. */
+/** Wakes, by timers and signals, and expiries come in bursts, so one owner's take at most half of the places. */
 const BACKGROUND_SHARE = 1;
 /** Those of all owners together leave this part to callers. */
 const CALLERS_PART = 1 / 8;
+/** The part of the memory budget that the tasks of woken runs may fill. */
+const WAKES_PART = 1 / 2;
 
 type Task = Pick<TaskKey, 'scope'>;
 
@@ -19,23 +22,51 @@ type Task = Pick<TaskKey, 'scope'>;
 export class Places {
   readonly runaways: Runaways;
   private readonly shares: Shares;
+  private readonly wokenBytes: Shares;
   /** The places that shutdown waits for: all but those of runaways. */
   private busy = 0;
   private onIdle: (() => void) | undefined;
 
   constructor(parts: EngineParts) {
     this.shares = new Shares(parts.settings.limits.maxRunningTurns, parts.settings);
+    this.wokenBytes = new Shares(parts.settings.limits.maxMemoryBytes * WAKES_PART, parts.settings);
     this.runaways = new Runaways(parts, this.shares);
   }
 
-  /** Whether timers and expiries must wait, whoever owns them. */
+  /** Whether wakes and expiries must wait, whoever owns them. */
   get isCrowded(): boolean {
-    return this.shares.total >= this.shares.limit * (1 - CALLERS_PART);
+    const { shares, wokenBytes } = this;
+    return (
+      shares.total >= shares.limit * (1 - CALLERS_PART) || wokenBytes.total >= wokenBytes.limit
+    );
   }
 
   hasRoom({ scope }: Task, isBackground = false): boolean {
-    if (!isBackground) return this.shares.hasRoom(ownerIn(scope));
-    return !this.isCrowded && this.shares.hasRoom(ownerIn(scope), BACKGROUND_SHARE);
+    const owner = ownerIn(scope);
+    if (!isBackground) return this.shares.hasRoom(owner);
+    return (
+      !this.isCrowded &&
+      this.shares.hasRoom(owner, BACKGROUND_SHARE) &&
+      this.wokenBytes.hasRoom(owner)
+    );
+  }
+
+  /**
+   * Counts a task's memory as that of a woken run while `begin` stores its turn, and then until the
+   * turn ends, if `begin` says that it runs.
+   */
+  async weighWake<T>(
+    { key, memoryBytes }: TaskLog,
+    begin: (running: (ended: Promise<void>) => void) => Promise<T>,
+  ): Promise<T> {
+    const add = (bytes: number) => this.wokenBytes.add(ownerIn(key.scope), bytes);
+    let turn = Promise.resolve();
+    add(memoryBytes);
+    try {
+      return await begin((ended) => void (turn = ended));
+    } finally {
+      void turn.then(() => add(-memoryBytes));
+    }
   }
 
   /** Takes a place, or throws the caller's refusal. */

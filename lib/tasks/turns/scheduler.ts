@@ -14,6 +14,7 @@ import type { DecisionOptions } from '../log/pending-writes.js';
 import { isOutage } from '../log/store-client.js';
 import type { TaskLog } from '../log/task-log.js';
 import { weigh } from '../log/weigh.js';
+import { Turnstile } from '../turnstile.js';
 import { waitAtMost } from '../wait-at-most.js';
 import type { Attempt } from './attempt.js';
 import { callCancelHooks } from './cancel-hooks.js';
@@ -27,6 +28,7 @@ import { TurnContext } from './turn-context.js';
 import type { TurnQueue } from './turn-queue.js';
 
 const ADOPT_EVERY_MS = 100;
+const SIGNALS_AT_ONCE = 100;
 
 /** A message that has passed its skill's guards in this process, with the caller's own request. */
 export interface Admitted {
@@ -59,6 +61,8 @@ export class Scheduler {
   closing = false;
   readonly places: Places;
   readonly lines: Lines<Admissions>;
+  /** App code may send any number of signals at once. */
+  readonly signals = new Turnstile(SIGNALS_AT_ONCE);
   private readonly pauses: AnonymousPauses;
   /** Not a Set, for the reason given at `TaskLogs.inUse`. Each attempt knows its index. */
   private readonly attempts: Attempt[] = [];
@@ -83,7 +87,7 @@ export class Scheduler {
     return this.attempts.length;
   }
 
-  /** Whether the task's owner may take a place. Timers and expiries are background work. */
+  /** Whether the task's owner may take a place. Wakes and expiries are background work. */
   hasRoom(key: TaskKey, isBackground = false): boolean {
     return !this.closing && this.places.hasRoom(key, isBackground);
   }
@@ -126,12 +130,15 @@ export class Scheduler {
    * Like {@link begin}, for a write that must be stored even if this process cannot run the turn:
    * it is full or closing, or lacks the skill. Then the sweep of any process takes the turn up.
    */
-  async wake(log: TaskLog, start: Start): Promise<AppendResult | undefined> {
-    const canRun = () => !this.queue && this.hasRoom(log.key) && this.hasHandler(log);
+  async wake(log: TaskLog, start: Omit<Start, 'running'>): Promise<AppendResult | undefined> {
+    const canRun = () => !this.queue && this.hasRoom(log.key, true) && this.hasHandler(log);
     const loading = canRun() && log.loadAll();
     if (loading) await loading;
     // The last place may have been taken meanwhile.
-    if (canRun() || (this.queue && !this.closing)) return this.begin(log, start);
+    if (canRun()) {
+      return this.places.weighWake(log, (running) => this.begin(log, { ...start, running }));
+    }
+    if (this.queue && !this.closing) return this.begin(log, start);
     return log.decide(() => start.decide(undefined), { ...start, isLeftToOthers: true });
   }
 
@@ -139,11 +146,21 @@ export class Scheduler {
   async takeUp(log: TaskLog, running?: Start['running']): Promise<boolean> {
     const { fold } = log;
     const { lines } = this;
-    if (!(await lines.enter(log)) || !this.hasRoom(log.key) || !this.hasHandler(log)) return false;
+    const isWake = this.isWake(log);
+    const canRun = () => this.hasRoom(log.key, isWake) && this.hasHandler(log);
+    if (!(await lines.enter(log)) || !canRun()) return false;
     await log.loadAll();
+    if (!canRun()) return false;
     const decide = (runner: string | undefined): Entry[] | undefined =>
       fold.needsRunner && lines.mayRun(log) ? [{ t: 'lease', runner: runner! }] : undefined;
-    return (await this.store(log, { decide, running, here: true, exact: true })) !== undefined;
+    const store = (onRun: Start['running']) =>
+      this.store(log, { decide, running: onRun, here: true, exact: true });
+    return (await (isWake ? this.places.weighWake(log, store) : store(running))) !== undefined;
+  }
+
+  /** Whether the task's turn goes on with a suspended run, and no queue paces such turns. */
+  isWake({ fold }: TaskLog): boolean {
+    return !this.queue && fold.run?.waits !== undefined;
   }
 
   /** Offers a turn that has no runner to the workers. If that fails, the sweep offers it again. */
