@@ -1,8 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { Test } from '@nestjs/testing';
-import { testAgent } from 'a2a-nest/testing';
+import { restartableApp } from '../../test/support/restartable-app.js';
 import { artifactText, statusText } from '../../test/support/skills.js';
 import { spawnScript } from '../../test/support/spawn-script.js';
 import { clientOf, gate } from '../../test/support/start-agent.js';
@@ -13,38 +9,21 @@ import { TripSkill } from './trip.skill.js';
 const NO_TRACING = { LANGSMITH_TRACING: 'false', LANGCHAIN_TRACING_V2: 'false' };
 Object.assign(process.env, NO_TRACING);
 
-const root = mkdtempSync(join(tmpdir(), 'a2a-langgraph-'));
 const BOOKED = 'A trip to Oslo is booked for Monday';
-let folder, app, agent;
-
-beforeEach(() => (folder = mkdtempSync(join(root, 'run-'))));
-afterEach(async () => {
-  jest.restoreAllMocks();
-  await app?.close();
-  app = undefined;
-});
-afterAll(() => rmSync(root, { recursive: true }));
-
-async function restart() {
-  await app?.close();
-  const module = await Test.createTestingModule({ imports: [TripModule.register(folder)] })
-    .setLogger({ log() {}, warn() {}, error() {} })
-    .compile();
-  app = module.createNestApplication({ forceCloseConnections: true });
-  await app.listen(0, '127.0.0.1');
-  agent = await testAgent(app, { replay: true });
-}
+const run = restartableApp((folder) => TripModule.register(folder));
 
 async function messagesOf(id) {
-  const { values } = await app.get(TripSkill).graph.getState({ configurable: { thread_id: id } });
+  const { values } = await run.app
+    .get(TripSkill)
+    .graph.getState({ configurable: { thread_id: id } });
   return values.messages.map(({ text }) => text);
 }
 
 describe('the LangGraph agent', () => {
-  beforeEach(restart);
+  beforeEach(run.restart);
 
   it('puts each interrupt to the caller, and books nothing on a no', async () => {
-    const first = await agent.send('Oslo');
+    const first = await run.agent.send('Oslo');
     expect(first.text).toBe('A trip to Oslo: on which day?');
     const second = await first.answer('Monday');
     expect(second.text).toBe('Book it for Monday?');
@@ -54,13 +33,13 @@ describe('the LangGraph agent', () => {
   it('tells the graph nothing twice when a turn dies after the graph has moved on', async () => {
     const plan = jest.spyOn(TravelDesk.prototype, 'plan');
     const book = jest.spyOn(TravelDesk.prototype, 'book');
-    const invoke = jest.spyOn(app.get(TripSkill).graph, 'invoke');
-    agent.crashAt('graph');
-    const first = await agent.send('Oslo');
-    agent.crashAt('graph');
+    const invoke = jest.spyOn(run.app.get(TripSkill).graph, 'invoke');
+    run.agent.crashAt('graph');
+    const first = await run.agent.send('Oslo');
+    run.agent.crashAt('graph');
     const second = await first.answer('Monday');
     expect(second.text).toBe('Book it for Monday?');
-    agent.crashAt('graph');
+    run.agent.crashAt('graph');
     expect((await second.answer('yes')).text).toBe(BOOKED);
 
     expect([invoke, plan, book].map(({ mock }) => mock.calls.length)).toEqual([6, 1, 1]);
@@ -69,23 +48,23 @@ describe('the LangGraph agent', () => {
 
   it.each(['plan', 'book'])('resumes the graph after a restart inside %s', async (node) => {
     const reached = gate();
-    app.get(TravelDesk)[node] = () => {
+    run.app.get(TravelDesk)[node] = () => {
       reached.open();
       return new Promise(() => undefined);
     };
-    const { id } = await agent.start('Oslo');
-    if (node === 'plan') await reached.then(restart);
-    await (await agent.settled(id)).answer('Monday');
-    await agent.start('yes', { taskId: id });
-    if (node === 'book') await reached.then(restart);
+    const { id } = await run.agent.start('Oslo');
+    if (node === 'plan') await reached.then(run.restart);
+    await (await run.agent.settled(id)).answer('Monday');
+    await run.agent.start('yes', { taskId: id });
+    if (node === 'book') await reached.then(run.restart);
 
-    expect((await agent.settled(id)).text).toBe(BOOKED);
+    expect((await run.agent.settled(id)).text).toBe(BOOKED);
     expect(await messagesOf(id)).toEqual(['Oslo', 'A trip to Oslo', BOOKED]);
   });
 });
 
 it('goes on after its process is killed at a question', async () => {
-  const env = { PORT: '0', DATA_FOLDER: folder, ...NO_TRACING };
+  const env = { PORT: '0', DATA_FOLDER: run.folder, ...NO_TRACING };
   let sample;
   const killAndStart = async () => {
     await sample?.stop('SIGKILL');

@@ -1,52 +1,31 @@
 import { exec } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { Test } from '@nestjs/testing';
 import { TaskState } from 'a2a-nest';
-import { testAgent } from 'a2a-nest/testing';
+import { restartableApp } from '../../test/support/restartable-app.js';
 import { artifactText, statusText } from '../../test/support/skills.js';
 import { spawnScript } from '../../test/support/spawn-script.js';
 import { clientOf, gate, until } from '../../test/support/start-agent.js';
 import { RefundModule } from './refund.module.js';
 import { Shop } from './shop.js';
 
-const root = mkdtempSync(join(tmpdir(), 'a2a-refund-'));
 const KEY = 'the-key-of-a-manager';
-let folder, app, url, agent;
+const run = restartableApp((folder) => RefundModule.register(folder, KEY));
 
-beforeEach(() => (folder = mkdtempSync(join(root, 'run-'))));
-afterEach(async () => {
-  jest.restoreAllMocks();
-  await app?.close();
-  app = undefined;
-});
-afterAll(() => rmSync(root, { recursive: true }));
-
-async function restart() {
-  await app?.close();
-  const module = await Test.createTestingModule({ imports: [RefundModule.register(folder, KEY)] })
-    .setLogger({ log() {}, warn() {}, error() {} })
-    .compile();
-  app = module.createNestApplication({ forceCloseConnections: true });
-  await app.listen(0, '127.0.0.1');
-  url = await app.getUrl();
-  agent = await testAgent(app, { replay: true });
-}
-
-const approve = (id, key = KEY) =>
-  fetch(`${url}/approvals/${id}`, { method: 'POST', headers: { 'x-manager-key': key } });
+const approve = async (id, key = KEY) =>
+  fetch(`${await run.app.getUrl()}/approvals/${id}`, {
+    method: 'POST',
+    headers: { 'x-manager-key': key },
+  });
 
 describe('the refund agent', () => {
-  beforeEach(restart);
-  const requested = async () => (await agent.send('Order 1')).answer('yes');
+  beforeEach(run.restart);
+  const requested = async () => (await run.agent.send('Order 1')).answer('yes');
 
   it.each(['findOrder', 'askManagers', 'payBack'])(
     'survives a restart after %s has taken effect, and before that is stored',
     async (method) => {
       const payBack = jest.spyOn(Shop.prototype, 'payBack');
-      const shop = app.get(Shop);
+      const shop = run.app.get(Shop);
       const reached = gate();
       shop[method] = (...args) => {
         Shop.prototype[method].apply(shop, args);
@@ -54,15 +33,15 @@ describe('the refund agent', () => {
         return new Promise(() => undefined);
       };
       const goesOnFrom = async (point) => {
-        if (point === method) await reached.then(restart);
-        return (await agent.settled(id)).text;
+        if (point === method) await reached.then(run.restart);
+        return (await run.agent.settled(id)).text;
       };
 
-      const { id } = await agent.start('Order 2');
+      const { id } = await run.agent.start('Order 2');
       expect(await goesOnFrom('findOrder')).toBe('Refund 125 EUR?');
-      await agent.start('yes', { taskId: id });
+      await run.agent.start('yes', { taskId: id });
       expect(await goesOnFrom('askManagers')).toBe('Waiting for a manager');
-      expect(app.get(Shop).requests()).toEqual([{ taskId: id, orderId: 2, total: '125 EUR' }]);
+      expect(run.app.get(Shop).requests()).toEqual([{ taskId: id, orderId: 2, total: '125 EUR' }]);
       expect((await approve(id)).status).toBe(204);
       expect(await goesOnFrom('payBack')).toBe('Refunded');
 
@@ -72,20 +51,22 @@ describe('the refund agent', () => {
   );
 
   it('refunds nothing on a no, or if no manager answers in three days', async () => {
-    expect((await (await agent.send('Order 1')).answer('no')).text).toBe('Nothing was refunded');
+    expect((await (await run.agent.send('Order 1')).answer('no')).text).toBe(
+      'Nothing was refunded',
+    );
     const { task } = await requested();
-    await restart();
-    await agent.advance(3 * 86_400_000);
-    expect((await agent.settled(task.id)).text).toBe('No manager answered');
+    await run.restart();
+    await run.agent.advance(3 * 86_400_000);
+    expect((await run.agent.settled(task.id)).text).toBe('No manager answered');
     expect((await approve(task.id)).status).toBe(400);
   });
 
   it('takes an approval only from a manager, and only once the caller has confirmed', async () => {
-    const question = await agent.send('Order 1');
+    const question = await run.agent.send('Order 1');
     expect((await approve(question.task.id)).status).toBe(404);
     const { task } = await question.answer('yes');
     expect((await approve(task.id, 'a guess')).status).toBe(403);
-    expect((await agent.settled(task.id)).state).toBe(TaskState.AuthRequired);
+    expect((await run.agent.settled(task.id)).state).toBe(TaskState.AuthRequired);
   });
 
   it('refunds an order once, though two tasks ask', async () => {
@@ -99,7 +80,7 @@ it('goes on after its process is killed at each wait, with the curl lines that i
   let sample;
   const killAndStart = async () => {
     await sample?.stop('SIGKILL');
-    sample = spawnScript('sample/refund/main.ts', { env: { PORT: '0', DATA_FOLDER: folder } });
+    sample = spawnScript('sample/refund/main.ts', { env: { PORT: '0', DATA_FOLDER: run.folder } });
     const [, endpoint] = await sample.waitFor(/(http:\S+\/a2a)\/playground[^]*Its data/);
     return clientOf(endpoint);
   };

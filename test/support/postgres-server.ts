@@ -18,7 +18,7 @@ const debianFolders = (existsSync(DEBIAN) ? readdirSync(DEBIAN) : [])
   .sort((a, b) => Number(b) - Number(a))
   .map((version) => join(DEBIAN, version, 'bin'));
 
-export const postgresProgram = {
+const postgresProgram = {
   name: 'postgres',
   path: findProgram('postgres', debianFolders),
   install: 'apt-get install postgresql, or brew install postgresql',

@@ -6,15 +6,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { LaggingRelay } from './lagging-relay.js';
 import { findProgram, needsProgram } from './needs-program.js';
 import { ServerProcess } from './server-process.js';
+import { startRelay, type TcpRelay } from './tcp-relay.js';
 
 const HOST = '127.0.0.1';
 const SLOTS = 16_384;
 const CLUSTER_ARGS = ['--cluster-enabled', 'yes', '--cluster-announce-ip', HOST];
 
-export const redisProgram = {
+const redisProgram = {
   name: 'redis-server',
   path: findProgram('redis-server'),
   install: 'apt-get install redis-server, or brew install redis',
@@ -133,7 +133,7 @@ export class RedisWithSentinels {
     public master: RedisServer,
     public replica: RedisServer,
     readonly sentinels: RedisServer[],
-    private readonly relay: LaggingRelay,
+    private readonly relay: TcpRelay,
   ) {}
 
   /** For ioredis's `new Redis(options)`. */
@@ -178,7 +178,7 @@ export async function startRedisWithSentinels(
   options: RedisServerOptions & { sentinels?: number } = {},
 ): Promise<RedisWithSentinels> {
   const [master, replica] = [await startRedis(options), await startRedis(options)];
-  const relay = await LaggingRelay.start();
+  const relay = await startRelay(master.port);
   const group = new RedisWithSentinels(master, replica, [], relay);
   try {
     await follow(master, replica, relay);
@@ -192,9 +192,9 @@ export async function startRedisWithSentinels(
   return group;
 }
 
-async function follow(master: RedisServer, replica: RedisServer, relay: LaggingRelay) {
+async function follow(master: RedisServer, replica: RedisServer, relay: TcpRelay) {
   relay.lag(0);
-  relay.targetPort = master.port;
+  relay.pointAt(master.port);
   await replica.call('REPLICAOF', HOST, relay.port);
   await replica.untilItSays(/master_link_status:up/, 'INFO', 'replication');
   // A master streams to a new replica only after its first report, which can take a second.
