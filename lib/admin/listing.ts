@@ -1,4 +1,5 @@
 import { isPaused, TaskState } from '../protocol/task-state.js';
+import { pagesOf } from '../stores/pages.js';
 import { storeKey } from '../stores/store-keys.js';
 import type { ListedTask, TaskSearch } from '../stores/task-store.js';
 import type { EngineSettings } from '../tasks/engine-settings.js';
@@ -22,7 +23,10 @@ import type {
 
 const MAX_COUNT = 1000;
 const PAGE_SIZE = 350;
-/** Who pays for the memory of a listing. No owner's key has a space. */
+/**
+ * The name under which a listing counts against the memory budget. It cannot be an owner's, since
+ * an owner's key has no space.
+ */
 const PAYER = 'the admin';
 
 /** A filter in the store's terms. */
@@ -44,13 +48,8 @@ export function searchOf(logs: TaskLogs, { owner, tenant, skillId, before }: Adm
 }
 
 /** All that a search selects, a page at a time. */
-export async function* pagesOf(logs: TaskLogs, search: Search): AsyncGenerator<ListedTask[]> {
-  for (let { before } = search; ;) {
-    const page = await logs.client.search({ ...search, before, limit: PAGE_SIZE });
-    if (page.length > 0) yield page;
-    if (page.length < PAGE_SIZE) return;
-    before = { updatedAt: page.at(-1)!.updatedAt, id: page.at(-1)!.key.id };
-  }
+export function pagesFound(logs: TaskLogs, search: Search): AsyncGenerator<ListedTask[]> {
+  return pagesOf(PAGE_SIZE, (range) => logs.client.search({ ...search, ...range }));
 }
 
 /** One page. It reads the logs of only those tasks that have no summary. */
@@ -88,7 +87,7 @@ export async function countTasks(logs: TaskLogs, filter: AdminFilter): Promise<A
   const counts: Partial<AdminCounts> = {};
   for (const state of Object.values(TaskState)) {
     let count = 0;
-    for await (const { length } of pagesOf(logs, { ...search, state })) {
+    for await (const { length } of pagesFound(logs, { ...search, state })) {
       if ((count += length) > MAX_COUNT) break;
     }
     counts[state] = { count: Math.min(count, MAX_COUNT), hasMore: count > MAX_COUNT };
@@ -132,7 +131,7 @@ function adminTaskOf(
   };
 }
 
-/** A time in milliseconds, in ISO 8601. Gives nothing for one that no date can say. */
+/** A time in milliseconds, in ISO 8601. Gives nothing for one beyond the range of a `Date`. */
 function timeOf(ms: number): string | undefined {
   return new Date(ms).toJSON() ?? undefined;
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { A2AError, taskNotFound } from '../protocol/errors.js';
 import { isFinal, TaskState } from '../protocol/task-state.js';
+import { scopeMatches } from '../stores/store-keys.js';
 import type { TaskKey } from '../stores/task-store.js';
 import { sourceOf } from '../tasks/api/announce.js';
 import type { TaskEventSource } from '../tasks/api/event-bus.js';
@@ -11,7 +12,7 @@ import { isOutOfRoom } from '../tasks/memory-budget.js';
 import { storeCancel } from '../tasks/operations/cancel.js';
 import type { TaskEngine } from '../tasks/task-engine.js';
 import type { AdminErasure } from './admin-types.js';
-import { pagesOf, searchOf } from './listing.js';
+import { pagesFound, searchOf } from './listing.js';
 
 const DELETE_SIZE = 100;
 const OPEN_AT_ONCE = 20;
@@ -69,7 +70,7 @@ export async function eraseOwner(
   const search = searchOf(logs, whose);
   // All work is stopped first, so that none goes on while the hooks of other tasks are awaited.
   for (const state of Object.values(TaskState).filter((one) => !isFinal(one))) {
-    for await (const page of pagesOf(logs, { ...search, state })) {
+    for await (const page of pagesFound(logs, { ...search, state })) {
       const keys = page.map(({ key }) => key);
       await eachReadable(logs, keys, (log) => cancelIfUnfinished(engine, log));
     }
@@ -85,10 +86,7 @@ export async function eraseOwner(
     await removeTasks(engine, rest, deadline);
     tally.deleted += rest.length;
   }
-  const isTheirs = ({ scope }: { scope: string }) => {
-    const [tenant, owner] = scope.split('.');
-    return owner === search.owner && tenant === (search.tenant ?? tenant);
-  };
+  const isTheirs = ({ scope }: { scope: string }) => scopeMatches(scope, search);
   await scheduler.lines.forget(isTheirs);
   await scheduler.queue?.erase?.(isTheirs);
 }

@@ -32,7 +32,6 @@ export class Agent {
   readonly bus = new A2AEventBus();
   readonly authenticator: Authenticator;
   readonly skills: SkillRegistry;
-  readonly telemetry: Telemetry;
   readonly engine: TaskEngine;
   readonly push: PushConfigs | undefined;
   readonly cards: AgentCards;
@@ -60,7 +59,7 @@ export class Agent {
       standInRoute(name, 'call', options.routeDecorators),
     );
     const skills = (this.skills = new SkillRegistry(this.authenticator, options));
-    const observer = (this.telemetry = new Telemetry(name));
+    const observer = new Telemetry(name);
     this.engine = new TaskEngine(
       { settings: options, skills, bus, observer },
       store,

@@ -21,6 +21,18 @@ export function scopeKey(owner: string | undefined, tenant: string | undefined):
   return `${part(tenant)}.${part(owner)}`;
 }
 
+/** The two halves of a scope, as keys. Either is empty where the scope has none. */
+export function splitScope(scope: string): { tenant: string; owner: string } {
+  const dot = scope.indexOf('.');
+  return { tenant: scope.slice(0, Math.max(dot, 0)), owner: scope.slice(dot + 1) };
+}
+
+/** Whether a scope has the tenant and the owner of a search. One that is left out matches any. */
+export function scopeMatches(scope: string, search: { tenant?: string; owner?: string }): boolean {
+  const { tenant, owner } = splitScope(scope);
+  return tenant === (search.tenant ?? tenant) && owner === (search.owner ?? owner);
+}
+
 /** The owner's half of a scope. It is empty for anonymous callers. */
 export function ownerIn(scope: string): string {
   return scope.slice(scope.indexOf('.') + 1);

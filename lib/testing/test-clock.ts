@@ -3,8 +3,9 @@ import { taskNotFound } from '../protocol/errors.js';
 import { copyJson } from '../protocol/json.js';
 import { isFinal, isPaused } from '../protocol/task-state.js';
 import type { Task } from '../protocol/types.js';
+import { pagesOf } from '../stores/pages.js';
 import { isTaskId } from '../stores/store-keys.js';
-import type { ListPosition, TaskKey } from '../stores/task-store.js';
+import type { TaskKey } from '../stores/task-store.js';
 import { endOfPause } from '../tasks/log/outline.js';
 import type { TaskLog } from '../tasks/log/task-log.js';
 import type { TaskEngine } from '../tasks/task-engine.js';
@@ -56,15 +57,14 @@ export async function advance(engine: TaskEngine, ms: number): Promise<void> {
 
 async function timersOf({ logs }: TaskEngine): Promise<{ key: TaskKey; at: number }[]> {
   const timers = [];
-  for (let before: ListPosition | undefined; ;) {
-    const page = await logs.client.search({ agent: logs.agent, before, limit: PAGE_SIZE });
-    for (const { key, state, updatedAt } of page) {
-      before = { updatedAt, id: key.id };
+  const pages = pagesOf(PAGE_SIZE, (range) => logs.client.search({ agent: logs.agent, ...range }));
+  for await (const page of pages) {
+    for (const { key, state } of page) {
       const at = isFinal(state) ? undefined : await logs.with(key.scope, key.id, timerOf);
       if (at !== undefined) timers.push({ key, at });
     }
-    if (page.length < PAGE_SIZE) return timers;
   }
+  return timers;
 }
 
 /** When the task's wait or pause runs out, if it is at one. */

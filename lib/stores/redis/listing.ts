@@ -1,4 +1,5 @@
 import type { TaskState } from '../../protocol/task-state.js';
+import { scopeMatches } from '../store-keys.js';
 import type { ListedTask, ListPosition, TaskPage, TaskQuery, TaskSearch } from '../task-store.js';
 import type { RedisConnection } from './connection/redis-connection.js';
 import { finite, sortableTime, STATE_CODES } from './layout.js';
@@ -107,12 +108,10 @@ function listsFor({ layout }: RedisConnection, { id, tenant, owner }: TaskSearch
 
 function matches(entry: string, query: TaskSearch): boolean {
   const [state, , , scope, skill] = partsOf(entry);
-  const [tenant, owner] = scope.split('.');
   return (
     codesOf(query.state).includes(state) &&
     skill === (query.skill ?? skill) &&
-    tenant === (query.tenant ?? tenant) &&
-    owner === (query.owner ?? owner)
+    scopeMatches(scope, query)
   );
 }
 

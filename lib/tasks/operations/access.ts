@@ -1,7 +1,9 @@
-import { scopeKey, storeKey } from '../../stores/store-keys.js';
-import type { ListedTask, ListPosition, TaskQuery } from '../../stores/task-store.js';
+import { pagesOf } from '../../stores/pages.js';
+import { scopeKey, splitScope, storeKey } from '../../stores/store-keys.js';
+import type { TaskQuery } from '../../stores/task-store.js';
 import type { Call } from '../call.js';
 import type { EngineParts } from '../engine-parts.js';
+import type { StoreClient } from '../log/store-client.js';
 import type { TaskLog } from '../log/task-log.js';
 
 const PAGE_SIZE = 500;
@@ -30,34 +32,30 @@ export async function countOfSkills(
   skillIds: readonly string[],
 ): Promise<number> {
   const { agent, state, context, updatedSince = 0 } = query;
-  const [tenant, owner] = query.scope.split('.');
   let inContext: Set<string> | undefined;
   let count = 0;
   for (const skill of skillIds.map(storeKey)) {
-    const search = { agent, tenant, owner, skill, state, limit: PAGE_SIZE };
-    for await (const { key, updatedAt } of paged((before) =>
-      client.search({ ...search, before }),
+    const search = { agent, ...splitScope(query.scope), skill, state };
+    for await (const page of pagesOf(PAGE_SIZE, (range) =>
+      client.search({ ...search, ...range }),
     )) {
-      if (updatedAt < updatedSince) break;
-      if (context !== undefined && !inContext) {
-        inContext = new Set();
-        const list = (before?: ListPosition) =>
-          client.list({ ...query, before, limit: PAGE_SIZE, count: false });
-        for await (const task of paged(async (before) => (await list(before)).tasks)) {
-          inContext.add(task.key.id);
-        }
-      }
-      if (inContext?.has(key.id) ?? true) count++;
+      const recent = page.filter(({ updatedAt }) => updatedAt >= updatedSince);
+      // A search cannot select by context, so the context's tasks are listed once, when first needed.
+      if (context !== undefined && recent.length > 0) inContext ??= await idsOf(client, query);
+      count += recent.filter(({ key }) => inContext?.has(key.id) ?? true).length;
+      if (recent.length < page.length) break;
     }
   }
   return count;
 }
 
-async function* paged(pageAfter: (before?: ListPosition) => Promise<ListedTask[]>) {
-  for (let before: ListPosition | undefined; ;) {
-    const tasks = await pageAfter(before);
-    yield* tasks;
-    if (tasks.length < PAGE_SIZE) return;
-    before = { updatedAt: tasks.at(-1)!.updatedAt, id: tasks.at(-1)!.key.id };
-  }
+/** The ids of all the tasks that a query counts, whichever page it asks for. */
+async function idsOf(client: StoreClient, query: TaskQuery): Promise<Set<string>> {
+  const ids = new Set<string>();
+  const pages = pagesOf(PAGE_SIZE, async ({ before, limit }) => {
+    const { tasks } = await client.list({ ...query, before, limit, count: false });
+    return tasks;
+  });
+  for await (const page of pages) for (const { key } of page) ids.add(key.id);
+  return ids;
 }

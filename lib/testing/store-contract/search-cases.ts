@@ -1,4 +1,5 @@
 import { TaskState } from '../../protocol/task-state.js';
+import { splitScope } from '../../stores/store-keys.js';
 import type { ListPosition, TaskSearch } from '../../stores/task-store.js';
 import {
   commit,
@@ -20,7 +21,7 @@ async function populate(t: StoreDriver) {
   await t.create({}, t.key({ agent: `${t.agent}-other`, scope: 'a.a' }));
   const tasks = times(66, (at) => {
     const key = t.key({ scope: SCOPES[at % 11]! });
-    const [tenant, owner] = key.scope.split('.');
+    const { tenant, owner } = splitScope(key.scope);
     const skill = at % 2 ? 'skill' : 'Skill';
     return { key, tenant, owner, skill, state: STATES[at % 3]!, updatedAt: T0 + ((at * 5) % 7) };
   });

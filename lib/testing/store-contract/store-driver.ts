@@ -31,7 +31,7 @@ export const T0 = 1_790_000_000_123_456;
 export const HOUR = 3_600_000;
 export const STALE = { outcome: 'stale' };
 /** The scope of a test's tasks, unless it names another. */
-export const SCOPE = 'tenant.owner';
+const SCOPE = 'tenant.owner';
 export const OTHER = 'tenant.other';
 
 /** Texts that a store would change if it parsed, escaped, trimmed or normalised them. */
