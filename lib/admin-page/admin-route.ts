@@ -111,7 +111,10 @@ function readCall(body: unknown): { method: AdminMethod; params: object } {
   return { method: method as AdminMethod, params };
 }
 
-/** `auth.owner` is not asked, since it may name a whole organisation. */
+/**
+ * Names the operator for the audit event. `auth.owner` is not used, since it may name a whole
+ * organisation.
+ */
 function nameOf(user: unknown): string | undefined {
   const { email, username, name } = isObject(user) ? user : {};
   const names = [identify(user, undefined), user, email, username, name];

@@ -152,7 +152,7 @@ export interface AdminTaskDetails extends AdminTask {
   metadata?: Metadata;
   /** What really ended a failed task: the error that its skill threw, or else its status message. */
   failure?: AdminError;
-  /** That of the latest run. Compaction drops it once the task has completed. */
+  /** The latest run's steps and waits. Compaction drops them once the task has completed. */
   journal: AdminJournalEntry[];
   /** How often the latest turn has been started. */
   attempts: number;
@@ -182,7 +182,7 @@ export interface AdminRewind {
 
 /** The last argument of each change. */
 export interface AdminOptions {
-  /** Who makes it. The event on the bus has it as `by`. */
+  /** Who makes the change. Its event on the bus has this as `by`. */
   by?: string;
 }
 

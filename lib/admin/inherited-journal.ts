@@ -9,9 +9,9 @@ import { callsIn, type RemoteCall } from './journaled-calls.js';
 /** A step that failed, a wait that timed out, or a call to another agent that went wrong. */
 interface Setback {
   readonly name: string;
-  /** The place of the entry by which the skill learned of it. */
+  /** The index in the journal of the entry that told the skill of it. */
   readonly at: number;
-  /** The place of the first entry that must go for it to be tried again. */
+  /** The index of the first entry that a retry must drop in order to try it again. */
   readonly from: number;
   readonly error?: StoredError;
 }
@@ -24,11 +24,12 @@ interface Work {
 }
 
 /**
- * Decides what a retry takes of a failed run.
+ * Decides which entries of a failed run's journal its retry inherits.
  *
- * If a setback is tried again the skill may take another path, on which what it did in answer to that
- * setback is done a second time, or is left standing by mistake. So a setback that finished work may
- * depend on is settled, and is inherited as it was. The retry goes on at the first one that is not.
+ * Suppose that a card was declined, and the skill then paid by transfer. Trying the card again
+ * could pay twice. So a setback that finished work may depend on is "settled": the retry is given
+ * the same failure, and does not try it again. The retry resumes at the first setback that is not
+ * settled.
  */
 export class InheritedJournal {
   private readonly entries: StepEntry[];
@@ -41,7 +42,8 @@ export class InheritedJournal {
     for (const [at, entry] of entries.entries()) {
       const { key, error, timedOut, after = at } = entry;
       const name = nameIn(key);
-      // A call's own sleeps run out as a matter of course, between its polls.
+      // A call to another agent sleeps between its polls, and the end of such a sleep is no
+      // setback.
       if (error || (timedOut && !name.startsWith(CALL_STEP))) {
         this.setbacks.push({ name, at, from: at, error });
       } else if (isFinishedStep(entry)) this.work.push({ name, after });
@@ -77,8 +79,12 @@ export class InheritedJournal {
   }
 
   /**
-   * A call to another agent that is tried again is begun anew if it was seen to end badly. Any other
-   * keeps its `messageId`, as a step keeps its idempotency key: the remote task may have done the work.
+   * The entries that the retry begins with. With `rewinds` it goes back to {@link rewind}'s
+   * setback.
+   *
+   * A call to another agent that was seen to fail is dropped, and so starts a new remote task. Any
+   * other call keeps its `messageId`, as a step keeps its idempotency key, since the remote task
+   * may have done the work.
    */
   inheritance(rewinds: boolean): Inheritance {
     const settled = this.settledBefore((rewinds ? this.rewindTarget()?.at : undefined) ?? Infinity);
@@ -111,14 +117,17 @@ export class InheritedJournal {
     return lost && (lost.scope ? lost.key : nameIn(lost.key));
   }
 
-  /** The place before which setbacks are settled, leaving aside the work that depends on `limit`. */
+  /**
+   * The index below which every setback is settled. Work that began after the entry at `limit` does
+   * not count, since a rewind goes back over it.
+   */
   private settledBefore(limit = Infinity): number {
     return this.work.reduce((most, { after }) => (after > limit ? most : Math.max(most, after)), 0);
   }
 
   private settledCause(): Setback | undefined {
     const { cause = [] } = this.fold;
-    // The text of a cause is cut.
+    // The stored cause has its texts cut short, so it matches an error by their beginnings.
     const found = this.setbacks.findLast(({ error }) =>
       cause.some(
         ({ name, message, stack = '' }) =>

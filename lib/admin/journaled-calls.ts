@@ -13,12 +13,12 @@ interface CallResult extends CallMarks {
   error?: unknown;
 }
 
-/** A call to another agent, by the places of its entries in the journal. */
+/** A call to another agent, as the indexes of its entries in the journal. */
 export interface RemoteCall {
   readonly beganAt: number;
-  /** The first of the errors from which it never recovered. */
+  /** Where the other agent stopped answering: the first error that no success followed. */
   lostAt?: number;
-  /** Where its remote task was seen to finish, and whether that was other than as it should. */
+  /** Where its remote task was seen to finish, and whether that task failed to complete. */
   endedAt?: number;
   hasFailed?: boolean;
 }
@@ -30,7 +30,7 @@ export function callsIn(entries: readonly StepEntry[]): RemoteCall[] {
     const name = nameIn(key);
     if (kind || !name.startsWith(CALL_STEP)) continue;
     const { messageId, status, answer, error } = (value ?? {}) as CallResult;
-    // A call's later entries are named after its first, the start of its `messageId`, and what they do.
+    // A call's later entries are named `<first entry's name> <8 digits of its messageId> <action>`.
     const [, prefix = '', action] = /^(.* [\da-f]{8})(?: (\w+))?$/s.exec(name) ?? [];
     const call = calls.get(prefix);
     if (!call) {

@@ -78,7 +78,8 @@ export function retryTask(
         throw unsupported(fold, RETRY_IS_GONE);
       });
     }
-    // The retry must not find a remote task at work that is about to be canceled.
+    // The failed task's remote tasks are canceled first, or the retry could attach to one that is
+    // about to be.
     if (!(await cleanedUp(failed, hookDeadline(logs)))) {
       throw unavailable("The task's calls to other agents are still being canceled");
     }
@@ -90,7 +91,8 @@ export function retryTask(
       }
       const mark = (): Entry[] | undefined => (fold.retriedAs ? undefined : [{ t: 'retried', id }]);
       await failed.decide(mark, { essential: true }).catch(async (error: unknown) => {
-        // An erasure has taken the failed task meanwhile, and may have ended before the retry was stored.
+        // The owner was erased meanwhile. That erasure may have ended before the retry was stored,
+        // and so missed it.
         if (isNotFound(error)) await removeTasks(engine, [retry.key]);
         throw error;
       });

@@ -74,7 +74,10 @@ export class Authenticator {
     return this.challenges.for(error, { hasToken, metadataUrl });
   }
 
-  /** Told what a global guard refused a route with. The first 403 of a bare route logs the remedy. */
+  /**
+   * Called when a global guard refuses a call on the agent's route. If the route has no metadata,
+   * the first 403 logs advice to set `routeDecorators`.
+   */
   globalGuardRefused(thrown: unknown): void {
     const refusal = thrown instanceof A2AError ? thrown : refusalOfException(thrown);
     if (this.advisedOnRoutes || refusal?.httpStatus !== 403) return;
@@ -88,7 +91,7 @@ export class Authenticator {
   }
 
   private metadataUrl(exchange: Exchange, basePath: string): string | undefined {
-    // The origin of a gRPC call is not the one that serves documents.
+    // A gRPC call names the gRPC port, where no document is served.
     if (this.authorizationServers.length === 0 || exchange.transport === 'GRPC') return undefined;
     try {
       return exchange.origin() + metadataPath(basePath);

@@ -5,7 +5,7 @@ import { isEntraAppToken, type Claims } from './token-kinds.js';
 const ID_CLAIMS = ['sub', 'id', 'userId'];
 const SCOPE_CLAIMS = ['scope', 'scp', 'scopes', 'permissions'];
 
-/** Where a request keeps its agent's way to name an owner. */
+/** The property of a request that holds its agent's `owner` function, for {@link ownerOf}. */
 export const OWNER = Symbol('a2a-nest owner');
 
 function firstClaim(user: unknown, names: readonly string[]): string | undefined {
@@ -18,7 +18,10 @@ export function userOf(request: CallRequest): unknown {
   return request.user ?? (request as { raw?: CallRequest }).raw?.user ?? undefined;
 }
 
-/** The owner of a user, or nothing. An id that does not print as itself would merge owners. */
+/**
+ * The owner of a user, or nothing. An id such as an object is not taken: as `[object Object]` it
+ * would make all users one owner.
+ */
 export function identify(user: unknown, owner: AuthOptions['owner']): string | undefined {
   if (user === undefined) return undefined;
   const id: unknown = owner ? owner(user) : (user as Claims)[firstClaim(user, ID_CLAIMS) ?? 'sub'];

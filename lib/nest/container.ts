@@ -55,7 +55,8 @@ export class Container {
     if (known) return this.sourceOf(known);
     host.addInjectable(named, 'guard');
     const source = await this.build<T>(host.injectables.get(named)!);
-    // Skills are read after Nest has called this hook. It calls the later ones itself.
+    // Nest has already called `onModuleInit` on its providers by now, so this one gets the call
+    // here. Nest calls the later hooks itself.
     if ('instance' in source) await (source.instance as Partial<OnModuleInit>).onModuleInit?.();
     return source;
   }

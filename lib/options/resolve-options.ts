@@ -80,7 +80,8 @@ export function resolveOptions(options: A2AOptions) {
     routeDecorators,
     publicDecorators: [...(options.publicDecorators ?? []), ...routeDecorators],
     skipOnSkills: options.skipOnSkills ?? [],
-    // A worker serves from the start, and the default store has no tasks but those of this process.
+    // Two kinds of process need not wait until they serve: a worker, and one with the default
+    // store, which holds no other process's tasks.
     recover: options.recover ?? (isWorker || !options.store || undefined),
   };
 }

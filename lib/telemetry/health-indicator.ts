@@ -9,7 +9,7 @@ export type A2AHealth<Key extends string> = Record<
 
 /** Tells whether the agent can take work: its store answers, and it is not shutting down. */
 export class A2AHealthIndicator {
-  /** Checks that overlap share one question to the store. */
+  /** Checks that overlap share one call to the store. */
   private asking: Promise<boolean> | undefined;
 
   /** @internal */

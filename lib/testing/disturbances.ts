@@ -17,7 +17,7 @@ export function disturbancesOf(engine: TaskEngine): Disturbances {
 }
 
 /** Crashes and replays that a test stages. It wraps the journal's calls on each attempt's context. */
-export class Disturbances {
+class Disturbances {
   private replays = false;
   private readonly crashes: { name: string; isStored: boolean }[] = [];
 
@@ -89,7 +89,10 @@ export class Disturbances {
     };
   }
 
-  /** Writes what the sweep would for a lapsed lease, and throws the reason that stops the attempt. */
+  /**
+   * Stores what the sweep would store for a lapsed lease, and throws the reason that stops the
+   * attempt.
+   */
   private async crash({ log, runner, skill, signal }: TaskAttempt): Promise<void> {
     const { scheduler } = this;
     const { fold } = log.open();

@@ -80,8 +80,8 @@ async function userOfAny(
       refusals.push(error as Error);
     }
   }
-  // An outage comes first, as the credential may be good. Next is the fault in what was sent, as
-  // told by the scheme that it was meant for.
+  // Of the schemes' refusals, an outage is reported first, since the credential may be good.
+  // Otherwise the refusal is that of the scheme which the credential was meant for.
   const faults = refusals.filter((error) => !(error instanceof MissingCredential));
   throw (
     faults.find((error) => !(error instanceof UnauthorizedException)) ??

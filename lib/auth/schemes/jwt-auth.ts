@@ -123,7 +123,8 @@ export function jwtAuth(options: JwtAuthOptions): ReadyAuth {
     if (kind === 'id' && !idTokens) {
       throw invalid('it is an ID token, and this agent takes only access tokens (idTokens)');
     }
-    // Its holder would send it with a proof. As a bearer token, it may be stolen (RFC 9449, 7.2).
+    // The rightful holder of a DPoP-bound token sends it with a proof, so one that comes as a
+    // bearer token may be stolen (RFC 9449, 7.2).
     if ((claims.cnf as Claims | undefined)?.jkt !== undefined) {
       throw invalid('it is bound to a DPoP key (cnf.jkt), and this agent takes only bearer tokens');
     }

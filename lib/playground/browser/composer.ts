@@ -9,7 +9,7 @@ import { describeError, gist, shortId } from './format.js';
 import { asObject, skillSchemas } from './json-schema.js';
 import { parseReply, Refusal } from './refusal.js';
 
-/** Where a violation's path enters the message's data. */
+/** Matches the part of a violation's path that leads to the message's data. */
 const DATA_PATH = /^message\.parts\[\d+\]\.data/;
 const SEE_FIELDS = 'Correct the marked fields.';
 

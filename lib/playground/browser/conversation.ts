@@ -112,7 +112,10 @@ export class Conversation {
     fill(this.log);
   }
 
-  /** Runs after any earlier load, so that no task is added twice. Once closed, nothing fails. */
+  /**
+   * Runs after any earlier load, so that no task is added twice. Once the chat is closed, its
+   * errors are ignored.
+   */
   private inTurn(work: () => Promise<void>): Promise<void> {
     const { signal } = this.closing;
     const done = this.loading.then(() => (signal.aborted ? undefined : work()));

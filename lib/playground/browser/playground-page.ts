@@ -127,7 +127,8 @@ export class PlaygroundPage {
         card = await client.call('GetExtendedAgentCard', {});
       else await client.call('ListTasks', { pageSize: 1, historyLength: 0 });
     } catch (error) {
-      // With nothing given the call was only a try: the browser may hold a cookie or a certificate.
+      // With no credentials entered, the call only tested whether the browser holds a cookie or a
+      // certificate.
       if (client.credentials === credentials && hasSecrets(credentials)) {
         const isRefused = error instanceof Refusal && error.isOfCaller;
         if (isRefused) this.judge(false);

@@ -27,7 +27,7 @@ export class RecordedTask extends IndexedTask {
     this.size = parts.stretches.reduce((sum, { size }) => sum + size, sizeOf(tail));
   }
 
-  /** Whether a record ends with the same commit as this. */
+  /** Whether a record ends with the commit that the catalog has as the last. */
   isAt({ facts, tail }: TaskRecord): boolean {
     return this.version === facts.version && this.tag === tagOf(tail);
   }

@@ -36,7 +36,7 @@ export interface SimpleTaskStoreOptions {
  * record at boot, and from then on holds the indexes in memory.
  */
 export abstract class SimpleTaskStore extends TaskStore {
-  // Private to the language, so that a subclass may call its own members what it likes.
+  // These are `#private`, so that a subclass may give its own members any name.
   readonly #ttlMs: number;
   readonly #watchers = new Watchers();
   readonly #logger = new Logger(this.constructor.name);

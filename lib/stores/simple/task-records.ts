@@ -141,7 +141,10 @@ export class TaskRecords {
     return next.record.facts.version;
   }
 
-  /** Removes a task if `when` holds once it is its turn. That works on a damaged one too. */
+  /**
+   * Waits for the task's lock, and removes the task if `when` then holds. That works on a damaged
+   * one too.
+   */
   remove(
     key: TaskKey,
     when: (task?: RecordedTask) => boolean = () => true,

@@ -36,7 +36,8 @@ export class MasterLink {
 
   async connect(): Promise<void> {
     const { client } = this;
-    // First, so that no failover falls between learning the master's address and listening.
+    // The sentinels are listened to first, so that no failover is missed between learning the
+    // address of the master and connecting to it.
     await this.sentinels?.start();
     if (isCluster(client)) {
       await this.connectCluster(client);

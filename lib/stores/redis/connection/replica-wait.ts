@@ -17,7 +17,7 @@ return clock[1] * 1000 + math.floor(clock[2] / 1000)`;
 
 /** What is known of the replicas of the master at the other end of one socket. */
 interface Progress {
-  /** They have all that was written before this time, on that master's clock. */
+  /** The replicas have all that was written before this time, on that master's clock. */
   confirmedUntil: number;
   /** The WAIT that was last sent, or is about to be. */
   latest: Promise<unknown>;
