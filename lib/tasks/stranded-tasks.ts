@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { isFinal, TaskState } from '../protocol/task-state.js';
-import type { ListedTask, ListPosition } from '../stores/task-store.js';
+import { pagesOf } from '../stores/pages.js';
+import type { ListedTask } from '../stores/task-store.js';
 import type { EngineParts } from './engine-parts.js';
 import { ListedFolds } from './log/listed-folds.js';
 import { foldOfSummary } from './log/summaries.js';
@@ -27,25 +28,20 @@ export async function warnOfStrandedTasks(
   let isPartial = false;
   try {
     for (const state of UNFINISHED) {
-      let before: ListPosition | undefined;
-      for (let seen = 0; !isClosing(); seen += PAGE_SIZE) {
-        const page = await logs.client.search({
-          agent: logs.agent,
-          state,
-          before,
-          limit: PAGE_SIZE,
-        });
+      let seen = 0;
+      const pages = pagesOf(PAGE_SIZE, async (range) =>
+        isClosing() ? [] : logs.client.search({ agent: logs.agent, state, ...range }),
+      );
+      for await (const page of pages) {
         for (const task of await handlersOf(logs, page)) {
           if (skills.handlerOf(task)) continue;
           const name = `${JSON.stringify(task.skillId)} version ${task.skillVersion ?? 1}`;
           counts.set(name, (counts.get(name) ?? 0) + 1);
         }
-        if (page.length < PAGE_SIZE) break;
-        if (seen + PAGE_SIZE >= MAX_PER_STATE) {
+        if ((seen += page.length) >= MAX_PER_STATE) {
           isPartial = true;
           break;
         }
-        before = { updatedAt: page.at(-1)!.updatedAt, id: page.at(-1)!.key.id };
       }
     }
   } catch {

@@ -1,3 +1,4 @@
+import { splitScope } from '../store-keys.js';
 import type { TaskKey } from '../task-store.js';
 
 // The indexed columns of `a2a_tasks` join several keys with a slash, which no key holds. So no two
@@ -17,8 +18,8 @@ export function parseTaskKey(column: string): TaskKey {
 
 /** The `scope` column. The owner comes before the tenant, so that all its scopes lie together. */
 export function scopeColumn({ agent, scope }: Scope): string {
-  const dot = scope.indexOf('.');
-  return `${agent}/${scope.slice(dot + 1)}.${scope.slice(0, Math.max(dot, 0))}`;
+  const { tenant, owner } = splitScope(scope);
+  return `${agent}/${owner}.${tenant}`;
 }
 
 /** The `context` and `claim` columns, whose keys mean something only within a scope. */

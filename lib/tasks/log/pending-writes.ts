@@ -33,7 +33,7 @@ export function outputOf(runner: string, entry?: Entry): Output {
   return { runner, entry: stored, json, blobs, bytes: Buffer.byteLength(json) + bytesOf(blobs) };
 }
 
-export function bytesOf(blobs: readonly NewBlob[]): number {
+function bytesOf(blobs: readonly NewBlob[]): number {
   return blobs.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 

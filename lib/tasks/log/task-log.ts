@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger } from '@nestjs/common';
 import { A2AError, exhausted, overloaded, unavailable } from '../../protocol/errors.js';
+import { ownerIn } from '../../stores/store-keys.js';
 import type { AppendResult, Commit, DueLane, TaskKey } from '../../stores/task-store.js';
 import type { A2AEventBus } from '../api/event-bus.js';
 import { outsideRequests } from '../async-context.js';
@@ -68,8 +69,7 @@ export class TaskLog extends LogMirror {
     readonly name: string,
     private readonly shared: SharedByLogs,
   ) {
-    const owner = key.scope.slice(key.scope.indexOf('.') + 1);
-    super(key, shared.reader, shared.bus, shared.memory.hold(owner));
+    super(key, shared.reader, shared.bus, shared.memory.hold(ownerIn(key.scope)));
     this.pending = new PendingWrites(shared.client.clock);
   }
 
