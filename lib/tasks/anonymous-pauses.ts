@@ -88,7 +88,8 @@ export class AnonymousPauses {
     for (let pauses: Pause[] | undefined, lists = 0; ;) {
       const oldest = pauses?.at(-1);
       if (!pauses || !oldest) {
-        // The first list may be out of date, and other callers may use up the second.
+        // Up to three lists are tried: the first may be out of date, and other callers may use up
+        // the second.
         if (++lists > 3 || !(pauses = await this.oldestIn(scope))) return false;
         continue;
       }

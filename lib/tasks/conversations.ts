@@ -119,7 +119,8 @@ export class Conversations {
         if (!other || hiddenSkills?.includes(other.skillId) || isSuperseded(other, fold)) continue;
         add(this.lastSaid(task.key, other, limit, view));
       }
-      // A page may not do: tasks can be hidden, or have got a status long after their messages.
+      // One page may not be enough: some of its tasks can be hidden, or have got a status long
+      // after their messages.
       const last = tasks[limit - 1];
       before = last && { updatedAt: last.updatedAt, id: last.key.id };
       hasMore = last !== undefined && !isTooOld(last.updatedAt);

@@ -22,8 +22,10 @@ export function renewalMs({ leaseMs }: Pick<EngineSettings, 'leaseMs'>): number 
   return leaseMs / 3;
 }
 
-/** How often the engine's one timer fires: twice a second, so that a timer is less than a second late,
- * unless a time-out is short. */
+/**
+ * How often the engine's one timer fires. Twice a second keeps a skill's timer less than a second
+ * late, and a short lease or time-out makes it more often.
+ */
 export function tickMs({ leaseMs, limits }: EngineSettings): number {
   const shortest = Math.min(leaseMs / 10, limits.idleTimeoutMs / 4, limits.pausedTimeoutMs / 4);
   return Math.max(10, Math.min(500, shortest));

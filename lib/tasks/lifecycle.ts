@@ -55,7 +55,7 @@ export class Lifecycle {
     this.unwatchEvictions = client.store.watchEvictions?.(({ agent }) => {
       if (agent === this.parts.logs.agent) this.parts.shortages.note('maxBytes', 'evicted');
     });
-    // The first answer is the slowest, and so says the least.
+    // The clock is read twice, since the first call is slow and so gives a poor estimate.
     await client.syncClock();
     await client.syncClock();
   }

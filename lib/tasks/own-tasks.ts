@@ -26,7 +26,10 @@ export class OwnTasks {
     else this.tasks.delete(key.id);
   }
 
-  /** A task is named a few times, and then taken to be another process's by now. */
+  /**
+   * The tasks that are due. One that is still due after `MAX_TRIES` is forgotten, since another
+   * process has likely taken it.
+   */
   takeDue(lane: DueLane, limit: number): DueTask[] {
     const found: DueTask[] = [];
     const now = performance.now();

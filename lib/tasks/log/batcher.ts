@@ -58,7 +58,8 @@ export class Batcher<Item, Result> {
       const results = items.length > 0 ? await this.call(items) : [];
       requests.forEach((request, index) => request.resolve(results[index]));
     } catch (error) {
-      // Those behind would each wait out the same fault.
+      // The requests that are still waiting fail too, or each batch of them would sit through the
+      // same time-out.
       for (const request of [...requests, ...this.waiting.splice(0)]) request.reject(error);
     }
     this.inFlight--;

@@ -48,7 +48,8 @@ export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
 function needsSnapshot(log: TaskLog): boolean {
   const { fold } = log;
   const cost = fold.readCost;
-  // With one factor for both, a log that stays just under it would be measured at every commit.
+  // Measuring is costly, so it happens only once the log is twice the last measured size. The
+  // second factor is lower, or a log that stays just under it would be measured at every commit.
   return cost >= allowance(log) && cost > 2 * fold.measuredBytes && cost > 1.5 * measure(fold);
 }
 

@@ -148,7 +148,8 @@ export abstract class LogMirror {
   protected settleMemory(): void {
     const { fold } = this;
     this.movingBytes = 0;
-    // What the task has replaced must not be held against other callers for long.
+    // The sizes only grow, also when an artifact is replaced. Measuring them anew gives that memory
+    // back to other callers.
     if (fold.inlineBytes > 2 * fold.measuredBytes + 65_536) measure(fold);
     const needed = this.memoryBytes;
     const { bytes } = this.hold;
@@ -165,7 +166,8 @@ export abstract class LogMirror {
       await despiteTrims(() => this.readOn(own));
       return own?.isApplied === true;
     } catch (error) {
-      // An outage passes. Anything else would come again with each poll.
+      // An outage may end, so the followers stay. Any other error would recur at each poll, so they
+      // are told that the task is lost.
       if (!isOutage(error)) {
         this.isSound = false;
         this.lose(error as A2AError);

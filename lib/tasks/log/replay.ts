@@ -74,7 +74,10 @@ async function readPast(
   return fold.seq === after ? { fold, events: events as Replay['events'] } : undefined;
 }
 
-/** Yields nothing once, when the fold is ready for the first event, and then the events. */
+/**
+ * First yields `undefined`, when the fold is as of just before the first event, and then the
+ * events.
+ */
 function* eventsOf(fold: TaskFold, commits: string[]): Generator<StreamEvent | undefined, void> {
   let isReady = false;
   for (const data of commits) {

@@ -15,7 +15,10 @@ import { weigh } from './weigh.js';
 const TINY_LOG = 4 * 1024;
 const HISTORY_BYTES = 4 * 1024;
 const MAX_BYTES = 16_000;
-/** A history this long never fits. Each turn would write all that does, so only its end is kept. */
+/**
+ * A history of this many messages never fits in a summary. Only its last `HISTORY_END` are then
+ * kept, or each turn would write a full summary.
+ */
 const LONG_HISTORY = 32;
 const HISTORY_END = 10;
 /** An operator's listing shows this many of the waits of a run. */

@@ -413,7 +413,8 @@ export class TaskFold extends Outline {
     if (this.attempts === 0) this.noteWaitingInput(undefined);
     this.run!.before = undefined;
     if (isPaused(state) && !this.isSuspended) this.run!.state = undefined;
-    // Progress notes pass; questions and closing words are part of the conversation.
+    // Questions and closing words join the history, unlike progress notes. A question that is put
+    // again joins it only once.
     const repeated = message && this.isSuspended && putBefore(this.history, message);
     this.statusMessage = repeated || (message && this.remember(message));
     if (this.statusMessage && !repeated) this.note(this.statusMessage, at);

@@ -39,6 +39,7 @@ export function answerEntries(
     at: log.clock.stamp(),
     message: asCallers(message),
   };
-  // During a turn the runner hears of it, since another of the run's waits has woken it.
+  // If another of the run's waits has already woken it, no wake is needed: its runner will see the
+  // answer.
   return fold.inTurn ? [answer] : [answer, ...wakeEntries(log, runner)];
 }

@@ -113,7 +113,8 @@ export class Sends {
           ...(companions?.(log.fold) ?? []),
           input,
           ...(followUp === 'moves-on' ? [MOVED_ON_ENTRY] : []),
-          // Without retries, and run here, a turn stores this only if it ends in a wait or a pause.
+          // The names of what the request had are needed only by a turn that runs without it. One
+          // that runs here, with no retry, stores them later, if it ends in a wait or a pause.
           ...(skill.retries > 0 || !runner ? context.unkept() : []),
           statusEntry(log, TaskState.Submitted),
           { t: 'turn', runner },
@@ -210,7 +211,8 @@ export class Sends {
           if (schema) skill.assertAnswers(context, schema);
           const entries = [...(companions?.(fold) ?? []), input, ...context.unkept()];
           if (!fold.inRun) return [...entries, ...afterPause(log, runner)];
-          // Its state is that which the turns ahead of it will leave.
+          // The message is queued, so its turn must start from the state that the turns ahead of it
+          // leave.
           context.touchedState = undefined;
           scheduler.line(log, admitted);
           return entries;

@@ -235,7 +235,7 @@ export class Steps {
     const { wrote, output, parent } = outcome.frame;
     const thrown = 'thrown' in outcome ? originalOf(outcome.thrown) : undefined;
     const error = 'thrown' in outcome ? storedErrorOf(thrown) : undefined;
-    // The step around it has the last word, and may try again.
+    // A failure inside another step is not journaled, since the outer step may try again.
     if (error && parent) {
       const { attempt, now } = this.journal;
       void attempt.write(failedSpan('attempt', call.key, call.at!, now, error.message));

@@ -92,7 +92,8 @@ class WholeArtifacts implements Presenter {
   *showPast({ events, fold }: Replay): Generator<StreamEvent, void> {
     const past = new WholeArtifacts();
     for (const event of events) yield* past.show(event, fold);
-    // What the past left open is for the present to send, unless that has missed its chance.
+    // An artifact that the replayed events left open is handed to the live stream, which sends it
+    // when it is whole. If the task has already come to rest, it is sent now.
     for (const [artifactId, metadata] of past.held) {
       if (metadata === null || this.held.has(artifactId)) continue;
       if (this.hasRested) yield* past.release(artifactId, fold);
@@ -105,7 +106,8 @@ class WholeArtifacts implements Presenter {
     if (metadata === null) return [];
     this.held.set(artifactId, null);
     if (fold.artifacts.has(artifactId)) return [wholeArtifact(fold, artifactId, seq, metadata)];
-    // An interrupted attempt made it, and the reader may have had it from that one.
+    // The artifact was made by an attempt that was lost. The reader may have got it, so it is sent
+    // again, empty.
     const artifact = { artifactId, parts: [{ text: '' }] };
     const artifactUpdate = { taskId: fold.id, contextId: fold.contextId, artifact };
     return [new StreamEvent(seq, { artifactUpdate })];

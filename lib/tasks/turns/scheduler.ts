@@ -48,7 +48,10 @@ export interface Start extends DecisionOptions {
   running?(ended: Promise<void>): void;
   /** The turn must run in this process, even where there are workers. */
   readonly here?: boolean;
-  /** A caller whose write failed cannot find the task again, and will start another. */
+  /**
+   * Set if the caller could not find the task again after a failed write, and so would start
+   * another.
+   */
   readonly untraceable?: boolean;
 }
 
@@ -61,7 +64,7 @@ export class Scheduler {
   closing = false;
   readonly places: Places;
   readonly lines: Lines<Admissions>;
-  /** App code may send any number of signals at once. */
+  /** Limits how many signals use the store at once, since app code may send any number together. */
   readonly signals = new Turnstile(SIGNALS_AT_ONCE);
   private readonly pauses: AnonymousPauses;
   /** Not a Set, for the reason given at `TaskLogs.inUse`. Each attempt knows its index. */

@@ -177,7 +177,8 @@ export class TaskAttempt extends Attempt implements Follower, RunningAttempt, Jo
     const age = now - log.leasedAt;
     if (age < renewalMs(settings)) return;
     const tick = tickMs(settings);
-    // After a stall of this process the store has not been asked yet, and may well say yes.
+    // The lease is given up only if a renewal was asked for lately. After a stall of this process
+    // none has been, and the store may still grant one.
     const wasAsked = now - this.renewingAt < 2 * tick;
     if (wasAsked && !this.finished && age > settings.leaseMs - 1.5 * tick) {
       return log.lose(unavailable('The task store is unavailable, so the turn has lost its lease'));
