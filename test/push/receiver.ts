@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
-import { A2AEventBus } from 'a2a-nest';
+import { A2AEventBus, TaskState } from 'a2a-nest';
 import { skill } from '../support/skills.js';
 import { message, startAgent, until } from '../support/start-agent.js';
 
@@ -43,6 +43,15 @@ export async function startReceiver(answer: (call, response) => unknown = () => 
     calls,
     accepted,
     connections: () => connections,
+    /** Waits for the call to this path that tells of a completed 1.0 task, and gives it. */
+    completionAt: (path: string) =>
+      until(() =>
+        calls.find(
+          (call) =>
+            call.path === path &&
+            (call.body.task ?? call.body.statusUpdate)?.status.state === TaskState.Completed,
+        ),
+      ),
     /** Waits until a state has been accepted, in either version's spelling, and gives all bodies. */
     async heard(state = 'completed') {
       const spelling = new RegExp(`${state.replace('-', '.')}$`, 'i');

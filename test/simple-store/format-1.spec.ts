@@ -27,14 +27,6 @@ describe("an agent on a SimpleTaskStore's records of format 1", () => {
       },
     });
   const get = ({ id }) => agent.call('GetTask', { id }, alice);
-  const completionAt = (path: string) =>
-    until(() =>
-      receiver.calls.find(
-        (call) =>
-          call.path === path &&
-          (call.body.task ?? call.body.statusUpdate)?.status.state === TaskState.Completed,
-      ),
-    );
 
   beforeAll(async () => {
     receiver = await startReceiver();
@@ -59,7 +51,9 @@ describe("an agent on a SimpleTaskStore's records of format 1", () => {
     expect(await get(paused)).toEqual(paused);
     const task = await agent.send('second', { taskId: paused.id }, alice);
     expect(artifactText(task)).toBe('first \0 \ud800 ü, second');
-    expect((await completionAt('/paused')).headers['x-a2a-notification-token']).toBe('hook-token');
+    expect((await receiver.completionAt('/paused')).headers['x-a2a-notification-token']).toBe(
+      'hook-token',
+    );
   });
 
   it("retries the running task, with its step's stored result", async () => {
@@ -69,7 +63,7 @@ describe("an agent on a SimpleTaskStore's records of format 1", () => {
   });
 
   it('delivers what a webhook had yet to get', async () => {
-    expect(JSON.stringify((await completionAt('/down')).body)).toContain(undelivered.id);
+    expect(JSON.stringify((await receiver.completionAt('/down')).body)).toContain(undelivered.id);
   });
 
   it('takes new tasks beside them, and has them all after a restart', async () => {
