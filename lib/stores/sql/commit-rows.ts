@@ -1,8 +1,8 @@
 import { isFinal } from '../../protocol/task-state.js';
-import type { AppendResult, Commit, LogCursor } from '../task-store.js';
+import { TAG_LENGTH, type AppendResult, type Commit, type LogCursor } from '../task-store.js';
 import { parseTaskKey, scopeColumn, scopedColumn, skillColumn, taskKey } from './row-keys.js';
 
-/** A commit, but for its data and its blobs' data, as the arguments of the statements that apply it. */
+/** A commit, but for its blobs, as the arguments of the statements that apply it. */
 export type CommitRow = ReturnType<typeof toRow>;
 
 /** A cursor as the arguments of the statement that finds its first commit. */
@@ -12,9 +12,9 @@ export type CursorRow = ReturnType<typeof toCursorRow>;
 export type Verdict = number | string;
 
 /**
- * The rows of a batch, in the order in which they are applied: scope by scope, first the tasks
- * that exist, by key, and then the new ones. Every batch thus takes its locks in one order (a
- * scope's tasks, then its count of unfinished tasks), and batches cannot deadlock.
+ * The rows of a batch: scope by scope, first the tasks that exist, by key, and then the new ones.
+ * Every batch takes its locks in this order, first on all its tasks and then on the counts of their
+ * scopes, so batches cannot deadlock.
  */
 export function toRows(commits: readonly Commit[]): CommitRow[] {
   const rows = commits.map(toRow).sort(lockOrder);
@@ -32,7 +32,9 @@ function toRow(commit: Commit, place: number) {
     task_key: taskKey(key),
     scope: scopeColumn(key),
     after: after?.version,
-    after_tag: after?.tag,
+    after_tag: after?.tag || undefined,
+    tag: commit.data.slice(0, TAG_LENGTH),
+    data: commit.data,
     only_data: flag(changesOnlyTheLog(commit)),
     control: flag(commit.control),
     overtakes: flag(commit.overtakes),
@@ -52,7 +54,7 @@ function toRow(commit: Commit, place: number) {
     claim_ms: claim && whole(claim.ttlMs),
     max_unfinished: commit.maxUnfinished && whole(commit.maxUnfinished),
     summary: commit.summary,
-    blob_names: commit.blobs?.length ? commit.blobs.map(({ name }) => name) : undefined,
+    blob_count: commit.blobs?.length,
     trim_before: trim?.before,
     trim_blobs: trim && JSON.stringify(trim.blobs),
     ends_scope: flag(false),
@@ -69,7 +71,7 @@ export function toCursorRow({ key, from }: LogCursor) {
   return {
     task_key: taskKey(key),
     after: position && whole(position.version),
-    after_tag: position?.tag,
+    after_tag: position?.tag || undefined,
     from_oldest: flag(from === 'oldest'),
   };
 }

@@ -4,8 +4,8 @@ import type { SqlDialect } from './sql-dialect.js';
 export const KEPT = '(rested_at is null or rested_at > :now - :keep_ms)';
 export const EXPIRED = 'rested_at <= :now - :keep_ms';
 
-/** Whether the position `:after`, `:after_tag` is in a task's log. */
-const IN_LOG = `:after between oldest and version and (:after_tag = '' or :after_tag = case when :after = version then tag
+/** Whether the position `:after`, `:after_tag` is in a task's log. Without a tag, any matches. */
+const IN_LOG = `:after between oldest and version and (:after_tag is null or :after_tag = case when :after = version then tag
   else (select tag from a2a_commits where task = number and a2a_commits.version = :after) end)`;
 
 /**
@@ -31,18 +31,15 @@ export const WRITTEN = 'returning number, version, was_finished - finished';
  * runs them inside functions, to make a batch one round trip.
  */
 export function logStatements(dialect: SqlDialect) {
-  const { each, among } = dialect;
+  const { each, among, taskOfCommit } = dialect;
   return {
     /**
      * Moves a task on by one version for a commit that changes nothing else, as a token's. It sets
      * no indexed column, so SQLite writes no index and PostgreSQL updates the row within its page.
      */
     advance: `update a2a_tasks set version = version + 1, tag = :tag
-where task_key = :task_key and ${KEPT} and version = :after and :after_tag in ('', tag)
+${taskOfCommit} and ${KEPT} and version = :after and tag = coalesce(:after_tag, tag)
 returning number, version, 0`,
-
-    /** Gives a row if the position of a commit that overtakes is in the log. */
-    hasPosition: `select 1 from a2a_tasks where task_key = :task_key and ${IN_LOG}`,
 
     /** Applies any other commit to its task's row, unless it is stale. */
     extend: `update a2a_tasks set
@@ -58,8 +55,7 @@ returning number, version, 0`,
   due_at = case when :sets_due = 1 then :now + :due_in else due_at end,
   lane = coalesce(:lane, lane),
   rested_at = case :retention when 'hold' then null when 'restart' then :now else rested_at end
-where task_key = :task_key and ${KEPT}
-  and (:after = version and :after_tag in ('', tag) or :overtakes = 1 and :after < version and :after >= control and :after >= oldest)
+${taskOfCommit} and ${KEPT} and ${IN_LOG} and (:after = version or :overtakes = 1 and :after >= control)
 ${WRITTEN}`,
 
     /** Why a task may not be created, or null. */

@@ -16,6 +16,8 @@ export interface SqlDialect {
   readonly each: (list: string) => string;
   /** Follows a column to say that it is one of a query's values, each of which is looked up in its index. */
   readonly among: (query: string) => string;
+  /** Follows the SET of an UPDATE, and selects the task `:task_key`. Further conditions may follow. */
+  readonly taskOfCommit: string;
   /** Ends a SELECT that locks its rows. */
   readonly lock: string;
   /**

@@ -223,13 +223,12 @@ export abstract class SqlTaskStore extends TaskStore {
   }
 }
 
-/** Deletes tasks scope by scope, which is the order in which a batch of commits takes its locks. */
+/** Takes its locks as a batch of commits does: on all the tasks, and then on their scopes' counts. */
 function deleteSteps(keys: readonly TaskKey[], onlyExpired: boolean): Step[] {
   const byScope = new Map<string, string[]>(keys.map((key) => [scopeColumn(key), []]));
   for (const key of keys) byScope.get(scopeColumn(key))!.push(taskKey(key));
-  return [...byScope.keys()].sort().map((scope) => ({
-    statement: 'deleteTasks',
-    task_keys: JSON.stringify(byScope.get(scope)),
-    only_expired: Number(onlyExpired),
-  }));
+  const lists = [...byScope.keys()].sort().map((scope) => JSON.stringify(byScope.get(scope)));
+  return (['lockTasks', 'deleteTasks'] as const).flatMap((statement) =>
+    lists.map((task_keys) => ({ statement, task_keys, only_expired: Number(onlyExpired) })),
+  );
 }

@@ -112,9 +112,8 @@ from (${givenKeys}) as wanted`,
     expired: `select task_key from a2a_tasks where agent = :agent and ${EXPIRED} limit :limit`,
 
     /** Locks the tasks in the order of a batch of commits. */
-    deleteTasks: `delete from a2a_tasks
-where task_key ${among(`select task_key from a2a_tasks where task_key ${among(givenKeys)} order by task_key ${lock}`)}
-  and (:only_expired = 0 or not ${KEPT})
+    lockTasks: `select 1 as locked from a2a_tasks where task_key ${among(givenKeys)} order by task_key ${lock}`,
+    deleteTasks: `delete from a2a_tasks where task_key ${among(givenKeys)} and (:only_expired = 0 or not ${KEPT})
 returning 1 as deleted`,
 
     /** No task has the number 0. */

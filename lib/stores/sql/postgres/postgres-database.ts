@@ -3,6 +3,7 @@ import type { CommitRow, CursorRow, Verdict } from '../commit-rows.js';
 import type { DatabaseSettings, FoundLog, SqlDatabase } from '../sql-database.js';
 import type { StatementName, Step } from '../table-statements.js';
 import { VersionPoller } from '../version-poller.js';
+import { appendArguments } from './append-function.js';
 import { Connections, isFaultOfData, type Priority } from './connections.js';
 import { Notifications } from './notifications.js';
 import type { PostgresAddress } from './own-pool.js';
@@ -57,13 +58,8 @@ export class PostgresDatabase implements SqlDatabase {
   }
 
   async append(rows: CommitRow[], commits: readonly Commit[]): Promise<Verdict[]> {
-    const ordered = rows.map(({ place }) => commits[place]!);
-    const lines = (texts: readonly { data: string }[]) => texts.map(({ data }) => data).join('\n');
-    const [row] = await this.call<{ value: string }>('urgent', 'append', [
-      JSON.stringify(rows),
-      lines(ordered),
-      lines(ordered.flatMap(({ blobs = [] }) => blobs)),
-    ]);
+    const values = appendArguments(rows, commits);
+    const [row] = await this.call<{ value: string }>('urgent', 'append', values);
     return JSON.parse(row!.value) as Verdict[];
   }
 

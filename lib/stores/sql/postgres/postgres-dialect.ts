@@ -8,6 +8,8 @@ export const POSTGRES: SqlDialect = {
   each: (list) => `json_array_elements_text(cast(${list} as json))`,
   // With IN, the planner may read the whole index instead.
   among: (query) => `= any(array(${query}))`,
+  // It is done for each of `:later`, in that order. With `=`, the planner may go by the whole index instead.
+  taskOfCommit: 'from unnest(:later) as start where task_key between :task_key and :task_key',
   lock: 'for update',
   joinTasks: (clauses) => `cross join lateral (select * from a2a_tasks ${clauses}) as task`,
 };

@@ -7,6 +7,7 @@ export const SQLITE: SqlDialect = {
   newline: 'char(10)',
   each: (list) => `json_each(${list})`,
   among: (query) => `in (${query})`,
+  taskOfCommit: 'where task_key = :task_key',
   // A writer has the whole file to itself.
   lock: '',
   joinTasks: (clauses) =>

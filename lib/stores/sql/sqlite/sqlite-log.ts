@@ -1,5 +1,5 @@
 import type Database from 'better-sqlite3';
-import { TAG_LENGTH, type Commit } from '../../task-store.js';
+import type { Commit } from '../../task-store.js';
 import type { CommitRow, CursorRow, Verdict } from '../commit-rows.js';
 import { logStatements } from '../log-statements.js';
 import type { FoundLog } from '../sql-database.js';
@@ -26,7 +26,6 @@ export class SqliteLog {
       file.prepare<object, Row>(forSqlite(texts[name], keepMs));
     this.statements = {
       advance: prepare<Written>('advance').raw(),
-      hasPosition: prepare<number>('hasPosition').pluck(),
       stillFull: prepare<string | null>('stillFull').pluck(),
       extend: prepare<Written>('extend').raw(),
       refusal: prepare<string | null>('refusal').pluck(),
@@ -45,7 +44,7 @@ export class SqliteLog {
   }
 
   append(rows: CommitRow[], commits: readonly Commit[]): Verdict[] {
-    const { advance, hasPosition, extend, refusal, stillFull, evict, create, count } =
+    const { advance, extend, refusal, stillFull, evict, create, count } =
       this.statements;
     let unfinished: number | undefined;
     let change = 0;
@@ -56,15 +55,14 @@ export class SqliteLog {
     };
     return rows.map((row) => {
       const commit = commits[row.place]!;
-      const tag = commit.data.slice(0, TAG_LENGTH);
       let refused: string | null | undefined;
       let written: Written | undefined;
       // The row is this call's own, and copying it for each statement would cost more than some do.
-      const values = Object.assign(row, { tag, unfinished, change });
+      const values = Object.assign(row, { unfinished, change });
       if (row.only_data) {
         written = advance.get(values);
       } else if (commit.after) {
-        if (!row.overtakes || hasPosition.get(values)) written = extend.get(values);
+        written = extend.get(values);
       } else {
         if (unfinished === undefined) Object.assign(values, recount(row.scope));
         refused = refusal.get(values);
@@ -78,7 +76,7 @@ export class SqliteLog {
         }
       }
       if (written) {
-        this.addTexts(written, tag, row, commit);
+        this.addTexts(written, row, commit);
         change += written[2];
       }
       if (row.ends_scope) {
@@ -129,9 +127,10 @@ export class SqliteLog {
     return log;
   }
 
-  private addTexts([task, version]: Written, tag: string, row: CommitRow, commit: Commit): void {
+  private addTexts([task, version]: Written, row: CommitRow, commit: Commit): void {
     const { addCommit, setSummary, addBlob, trimCommits, trimBlobs } = this.statements;
-    const { data, summary, blobs, trim } = commit;
+    const { tag, data, summary } = row;
+    const { blobs, trim } = commit;
     addCommit.run({ task, version, tag, data });
     if (summary !== undefined) setSummary.run({ task, summary });
     blobs?.forEach((blob) => addBlob.run({ task, name: blob.name, data: blob.data }));
