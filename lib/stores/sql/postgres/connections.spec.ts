@@ -38,8 +38,9 @@ async function expectToHear(driver: StoreDriver) {
   const heard: number[] = [];
   const stop = driver.replica.watch(key, (version) => heard.push(version));
   for (let after = 1; after < 10; after++) {
+    heard.length = 0;
     await driver.put(key, after);
-    await until('the commit is heard of', () => heard.includes(after + 1));
+    await until('the commit is heard of', () => heard.some((version) => version > after));
   }
   await driver.store.delete([key]);
   await until('the deletion is heard of', () => heard.at(-1) === Infinity);
@@ -61,6 +62,26 @@ describeWithPostgres("PostgresTaskStore's connections", () => {
     expect(await connectionsTo(url)).toBe(7);
     await driver.store.close();
     await until('they have ended', async () => (await connectionsTo(url)) === 0);
+  });
+
+  it('announce nothing until a second replica listens, and then miss nothing', async () => {
+    const url = await postgres.server.createDatabase();
+    const observer = new pg.Client(url);
+    const payloads: string[] = [];
+    await observer.connect();
+    await observer
+      .on('notification', ({ payload }) => payloads.push(payload))
+      .query('listen a2a_commits');
+    const alone = drive(await open(url));
+    const key = await alone.create();
+    await alone.put(key, 1);
+
+    const driver = drive(alone.store, await open(url));
+    await expectToHear(driver);
+    await expectToHear(drive(driver.replica, driver.store));
+    await until('the commits are announced', () => payloads.some((text) => text.includes('=')));
+    expect(payloads.filter((text) => text.includes(key.id))).toEqual([]);
+    await observer.end();
   });
 
   it('take commits while listings wait', async () => {

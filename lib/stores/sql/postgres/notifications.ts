@@ -18,12 +18,20 @@ const TIMEOUT_MS = 5_000;
 /** How long a notification may take before a pooler counts as not passing them on. */
 const TRIAL_MS = 1_000;
 
+/** What a replica says when it starts to listen, and how each that hears it answers. */
+const JOINED = 'joined';
+const PRESENT = 'present';
+const WAS_ALONE = 'was-alone';
+
 const logger = new Logger('PostgresTaskStore');
 
 /**
  * Tells other replicas of this one's writes, and hears of theirs, on a connection of its own.
  * NOTIFY inside a write would make all commits of the server queue for one lock, so it follows the
  * write. If a crash loses it, the engine's polling finds the events.
+ *
+ * A replica that has never heard another announces nothing (benchmark: durable/steps). It says so
+ * to the first that joins, which then reads its watched tasks again.
  */
 export class Notifications {
   private readonly sender = randomUUID();
@@ -31,6 +39,8 @@ export class Notifications {
   private readonly pool: Pool;
   private client?: PoolClient;
   private listens = false;
+  private hasCompany = false;
+  private readonly greetings = new Set<string>();
   private connecting?: Promise<void>;
   private sending?: Promise<void>;
   private usedAt = 0;
@@ -60,7 +70,7 @@ export class Notifications {
   }
 
   announce(taskKey: string, version: number): void {
-    if (!this.client) return;
+    if (!this.client || (this.listens && !this.hasCompany)) return;
     this.unsent.set(taskKey, Math.max(version, this.unsent.get(taskKey) ?? 0));
     this.sending ??= this.send(this.client);
   }
@@ -88,12 +98,20 @@ export class Notifications {
     client.on('notification', ({ payload = '' }) => this.hear(payload));
     this.usedAt = performance.now();
     this.watchers.notifyAll();
-    if (this.listens) return void (this.warning = undefined);
+    if (this.listens) {
+      this.warning = undefined;
+      return this.greet(JOINED);
+    }
     this.warn(
       'pooler',
       'LISTEN does not work on this address, as with PgBouncer in transaction mode. Set the ' +
         'option `listen` to a URL that leads straight to PostgreSQL, or to a pooler in session mode.',
     );
+  }
+
+  private greet(greeting: string): void {
+    this.greetings.add(greeting);
+    if (this.client) this.sending ??= this.send(this.client);
   }
 
   private warn(kind: string, problem: string): void {
@@ -142,14 +160,14 @@ export class Notifications {
         const notify = `select pg_notify('${CHANNEL}', unnest($1::text[]))`;
         await timed(client, notify, [this.takeUnsent()], TIMEOUT_MS);
         await sleep(PACE_MS);
-      } while (this.unsent.size > 0);
+      } while (this.unsent.size + this.greetings.size > 0);
     } catch {
       this.drop(client);
     }
     this.sending = undefined;
   }
 
-  /** Payloads of the form `sender key=version key=version`. */
+  /** Payloads of the form `sender greeting`, or `sender key=version key=version`. */
   private takeUnsent(): string[] {
     const payloads: string[] = [];
     for (const [taskKey, version] of this.unsent) {
@@ -159,15 +177,21 @@ export class Notifications {
       }
       payloads[payloads.length - 1] += entry;
     }
+    for (const greeting of this.greetings) payloads.push(`${this.sender} ${greeting}`);
     this.unsent.clear();
+    this.greetings.clear();
     return payloads;
   }
 
   private hear(payload: string): void {
     if (payload.startsWith(this.sender)) return;
-    for (const entry of payload.split(' ').slice(1)) {
+    const entries = payload.split(' ').slice(1);
+    if (entries[0] === JOINED) this.greet(this.hasCompany ? PRESENT : WAS_ALONE);
+    if (entries[0] === WAS_ALONE) this.watchers.notifyAll();
+    this.hasCompany = true;
+    for (const entry of entries) {
       const [taskKey = '', version] = entry.split('=');
-      this.watchers.notify(parseTaskKey(taskKey), Number(version));
+      if (version) this.watchers.notify(parseTaskKey(taskKey), Number(version));
     }
   }
 }
