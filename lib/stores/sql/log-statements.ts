@@ -93,7 +93,7 @@ returning unfinished`,
       'insert into a2a_commits (task, version, tag, data) values (:task, :version, :tag, :data)',
     addBlob: 'insert into a2a_blobs (task, name, data) values (:task, :name, :data)',
     setSummary: `insert into a2a_summaries (task, data) values (:task, :summary)
-on conflict (task) do update set data = excluded.data`,
+on conflict (task) do update set data = excluded.data where a2a_summaries.data <> excluded.data`,
     trimCommits: 'delete from a2a_commits where task = :task and version < :trim_before',
     trimBlobs: `delete from a2a_blobs where task = :task and name ${among(`select value from ${each(':trim_blobs')}`)}`,
 

@@ -18,12 +18,12 @@ export function createTables({ keyType, serial }: SqlDialect): string[] {
   due_at bigint,
   rested_at bigint, -- When retention began to count.
   claim_until bigint,
-  version integer not null,
   control integer not null, -- The number of the last control commit.
   snapshot integer not null, -- The number of the last snapshot, or 1.
   oldest integer not null, -- The number of the first commit that has not been trimmed.
   finished smallint not null,
   was_finished smallint not null, -- As before the last commit: an UPDATE returns only new values.
+  version integer not null, -- Beside the tag: PostgreSQL logs from the first changed byte to the last.
   tag text not null, -- Of the last commit.
   lane ${keyType},
   state ${keyType} not null,

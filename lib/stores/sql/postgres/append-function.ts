@@ -110,7 +110,7 @@ export const APPEND = define(
   ${NOW}; :lines text[] := string_to_array(:text, chr(10), ''); :used integer := :commit_count * ${FIELDS.length};
   :tasks bigint[]; :versions integer[]; :steps integer[]; :starts integer[]; :at integer;
   :name text; :task bigint; :version integer; :step integer; :refused text;
-  :unfinished integer; :change integer := 0; :added integer := 0; :verdicts text[];
+  :unfinished integer; :change integer := 0; :added integer := 0; :verdicts text[] := '{}';
 begin
   if cardinality(:lines) <> :line_count then raise 'A commit holds a line break.'; end if;
   if :later = '{}' then null;

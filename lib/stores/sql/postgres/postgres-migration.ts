@@ -37,6 +37,8 @@ end loop`,
     "perform setval(pg_get_serial_sequence('a2a_tasks', 'number'), max(number)) from a2a_tasks",
     // Each task leaves dead rows behind, which the search for due tasks has to step over.
     'alter table a2a_tasks set (autovacuum_vacuum_scale_factor = 0.02)',
+    // One batch may rewrite every row of a page. With room for that, it writes to no index (benchmark: tokens).
+    'alter table a2a_tasks set (fillfactor = 50)',
     // Trimmed commits are most of what was ever written, and only a vacuum frees their space.
     'alter table a2a_commits set (autovacuum_vacuum_scale_factor = 0.05)',
     // Files are mostly compressed already.

@@ -198,6 +198,16 @@ describeWithPostgres('PostgresTaskStore', () => {
     expect(await counted(url, driver.store, 'select sum(unfinished) from a2a_counts')).toBe(600);
   });
 
+  it('refuses a commit with a line break, and stores the rest of its batch', async () => {
+    const driver = drive(await open(await postgres.server.createDatabase()));
+    const keys = times(3, () => driver.key());
+    const results = await driver.store.append(
+      keys.map((key, at) => commit(key, 0, { summary: at === 1 ? 'one\ntwo' : 'one' })),
+    );
+    expect(results.map(({ outcome }) => outcome)).toEqual(['stored', 'refused', 'stored']);
+    expect(await driver.log(keys[2])).toEqual(['1']);
+  });
+
   it('leaves no row of a task that expired or was deleted', async () => {
     const url = await postgres.server.createDatabase();
     const driver = drive(await open(url, { ttlSeconds: 0.05 }));

@@ -44,8 +44,7 @@ export class SqliteLog {
   }
 
   append(rows: CommitRow[], commits: readonly Commit[]): Verdict[] {
-    const { advance, extend, refusal, stillFull, evict, create, count } =
-      this.statements;
+    const { advance, extend, refusal, stillFull, evict, create, count } = this.statements;
     let unfinished: number | undefined;
     let change = 0;
     let added = 0;
