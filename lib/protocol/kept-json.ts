@@ -18,6 +18,7 @@ const hiddenKeys = new WeakMap<object, string[]>();
  * the hidden properties are noted. Throws for what JSON cannot hold.
  */
 export function keep<T>(given: T): KeptJson<T> {
+  if (typeof given === 'string') return { value: given };
   if (typeof given !== 'object' || given === null) return { value: throughJson(given) };
   let mayHide = false;
   const value = throughJson(given, function (key, converted) {

@@ -28,6 +28,8 @@ async function suspendRuns(count, { wait, owners = 0, bytes = 0, ...options }) {
     while (!(await get(id, n)).status.message?.metadata?.waitId) await setImmediate();
     ids.push(id);
   }
+  // As in a process that has started since.
+  agent.service.engine.logs.suspended.clear();
   return {
     ...agent,
     runs,

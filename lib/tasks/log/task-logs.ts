@@ -14,6 +14,7 @@ import { TaskLog, type SharedByLogs } from './task-log.js';
 /** A smaller task is folded again as quickly as it would be found. */
 const CACHE_FROM_BYTES = 20 * 1024;
 const CACHE_BYTES = 32 * 1024 * 1024;
+const SUSPENDED_KEYS = 10_000;
 
 /** The logs that this process has open: one for each task, however many calls use it. */
 export class TaskLogs implements SharedByLogs {
@@ -27,8 +28,10 @@ export class TaskLogs implements SharedByLogs {
    * (benchmark: sends).
    */
   private readonly inUse = new Map<string, { log: TaskLog | undefined }>();
-  /** Folds of large tasks. Each use still asks the store for what is new. */
+  /** Folds of large tasks and of suspended ones. The store still has the last word on each use. */
   private readonly recent: LRUCache<string, TaskLog>;
+  /** The keys of the latest tasks that were suspended here, by id, which is all that a signal has. */
+  readonly suspended = new LRUCache<string, TaskKey>({ max: SUSPENDED_KEYS });
 
   constructor(
     readonly client: StoreClient,
@@ -98,7 +101,10 @@ export class TaskLogs implements SharedByLogs {
   /** Deletes tasks from the store, and forgets their folds. Those of other processes expire. */
   async delete(keys: readonly TaskKey[]): Promise<void> {
     if (keys.length > 0) await this.client.delete(keys);
-    for (const key of keys) this.recent.delete(nameOf(key));
+    for (const key of keys) {
+      this.recent.delete(nameOf(key));
+      this.suspended.delete(key.id);
+    }
   }
 
   /** Calls `listener` after each commit of this process. */
@@ -107,6 +113,7 @@ export class TaskLogs implements SharedByLogs {
   }
 
   committed(log: TaskLog): void {
+    if (log.fold.isSuspended) this.suspended.set(log.key.id, log.key);
     for (const listener of this.listeners) listener(log);
   }
 
@@ -114,7 +121,7 @@ export class TaskLogs implements SharedByLogs {
     const { name, memoryBytes } = log;
     this.inUse.get(name)!.log = undefined;
     this.inUse.delete(name);
-    if (log.isSound && memoryBytes >= CACHE_FROM_BYTES) {
+    if (log.isSound && (memoryBytes >= CACHE_FROM_BYTES || log.fold.isSuspended)) {
       outsideRequests(() => this.recent.set(name, log, { size: memoryBytes }));
     }
   }

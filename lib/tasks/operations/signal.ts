@@ -5,8 +5,10 @@ import { isFinal, stateName } from '../../protocol/task-state.js';
 import { digest } from '../../stores/store-keys.js';
 import type { EngineParts } from '../engine-parts.js';
 import type { Entry } from '../log/entries.js';
+import { isOutage } from '../log/store-client.js';
 import type { TaskFold } from '../log/task-fold.js';
 import type { TaskLog } from '../log/task-log.js';
+import type { TaskLogs } from '../log/task-logs.js';
 import type { Scheduler } from '../turns/scheduler.js';
 import { wakeEntries } from '../turns/transitions.js';
 import { withLatestRetry } from './lineage.js';
@@ -51,5 +53,33 @@ export async function signalTask(
     };
     return (await scheduler.wake(log, { decide, refusable: true })) && fold;
   };
-  return scheduler.signals.pass(() => withLatestRetry(logs, taskId, undefined, store));
+  return scheduler.signals.pass(
+    async () =>
+      (await whileSuspended(logs, taskId, store)) ??
+      withLatestRetry(logs, taskId, undefined, store),
+  );
+}
+
+/**
+ * Writes to a task that was suspended in this process, with no search for its key, and with no read
+ * if its fold is still here. The store refuses a write that rests on an outdated fold. Gives nothing
+ * unless the write was stored: any other answer must come from the task as it is now.
+ */
+async function whileSuspended<T>(
+  logs: TaskLogs,
+  id: string,
+  write: (log: TaskLog) => Promise<T | undefined>,
+): Promise<T | undefined> {
+  const key = logs.suspended.get(id);
+  if (!key) return undefined;
+  const log = logs.open(key);
+  try {
+    if (!log.fold.isSuspended) await log.refresh();
+    return await write(log);
+  } catch (error) {
+    if (isOutage(error)) throw error;
+    return undefined;
+  } finally {
+    log.close();
+  }
 }

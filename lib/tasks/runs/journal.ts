@@ -185,7 +185,7 @@ export class Journal {
     if (!(scope ? attempt.log.fold : attempt.run)?.steps?.has(key)) this.assertOpen(call);
     // Alone, it has no one to wait for.
     if (this.busy > 1) await this.handOut(key);
-    else this.handedOut(this.places.get(key) ?? -1);
+    else this.handOutNow(key);
   }
 
   /**
@@ -208,6 +208,11 @@ export class Journal {
       this.isSorted = line.length === 0;
       if (line.push({ place: own, go }) === 1) setImmediate(next);
     });
+  }
+
+  /** Notes that the skill is given an entry that has no other to wait for. */
+  handOutNow(key: string): void {
+    this.handedOut(this.places.get(key) ?? -1);
   }
 
   /** Fails the task for a fault in the skill's code, and gives the error to throw. */

@@ -107,7 +107,7 @@ export class Steps {
       let bytes = 0;
       try {
         for await (const given of source({ ...info, signal })) {
-          if (signal.aborted) break;
+          if (info.signal.aborted || left.signal.aborted) break;
           const item = typeof given === 'string' ? given : (revive(keep(given)) ?? null);
           if (!journal.attempt.log.hasRoomFor((bytes += weigh(item)))) {
             throw journal.mistake(`${describe(call)} gave more than limits.maxTaskBytes`);

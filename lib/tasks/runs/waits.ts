@@ -276,6 +276,9 @@ export class Waits {
     const { journal } = this;
     const { log, run } = journal.attempt;
     const { call, options } = open;
+    // With nothing else under way, a replay could only end this wait by this signal, which is stored.
+    // So the skill need not wait for the entry, and all that it writes is stored behind it.
+    const isCertain = by === 'signal' && this.open.size === 1 && journal.isIdle;
     let reading: Reading = { json: null };
     let signal: string | undefined;
     let hidden: KeptJson['hidden'];
@@ -314,8 +317,13 @@ export class Waits {
     const timing = { from: open.wait.since, timedOut: (by === 'time' && isDeadline) || undefined };
     const outcome = { key: call.key, ...timing, value: json, hidden, signal, withdrew };
     const kept = journal.keep(call, outcome);
-    const [value] = await Promise.all([valueOf({ value: json, hidden }, options), kept]);
-    open.resolve(value);
+    const give = async () => {
+      const value = await valueOf({ value: json, hidden }, options);
+      if (isCertain && !journal.attempt.isClosed) journal.handOutNow(call.key);
+      else await kept;
+      open.resolve(value);
+    };
+    await Promise.all([give(), kept]);
   }
 }
 

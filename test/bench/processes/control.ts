@@ -25,6 +25,8 @@ export interface Config {
   withoutTelemetry?: boolean;
   /** Makes the agent store each token as it comes, however busy the store is. */
   withoutGathering?: boolean;
+  /** Sends signals through a second replica. */
+  signalsElsewhere?: boolean;
   compactAfterMs?: number;
   /** For a client: the agent to call, and whose client to use. */
   origin?: string;

@@ -47,13 +47,19 @@ class DurableSkills {
   }
 }
 
-const pool = new Pool({ connectionString: config.store.location, max: POOL_SIZE });
-const card = { name: 'Bench', description: 'Is measured', version: '1.0.0' };
-const { app } = await listen({
-  imports: [A2AModule.forRoot({ card, auth: 'none', store: new PostgresTaskStore(pool) })],
-  providers: [DurableSkills],
-});
-const agent = app.get(A2AService);
+async function startReplica(): Promise<A2AService> {
+  const pool = new Pool({ connectionString: config.store.location, max: POOL_SIZE });
+  const card = { name: 'Bench', description: 'Is measured', version: '1.0.0' };
+  const { app } = await listen({
+    imports: [A2AModule.forRoot({ card, auth: 'none', store: new PostgresTaskStore(pool) })],
+    providers: [DurableSkills],
+  });
+  return app.get(A2AService);
+}
+
+const agent = await startReplica();
+/** Another replica knows nothing of a task that waits, so it wakes the task from the store alone. */
+const signaller = config.signalsElsewhere ? await startReplica() : agent;
 
 const messageFor = (skillId: string, count = 0) => ({
   messageId: randomUUID(),
@@ -82,8 +88,7 @@ serve({
     const configuration = { returnImmediately: true };
     const { id } = (await agent.sendMessage({ message: messageFor('waits'), configuration })).task;
     return {
-      signal: (value) => agent.signal(id, 'go', value),
-      // No subscriber keeps the task in memory: it is woken from the store alone.
+      signal: (value) => signaller.signal(id, 'go', value),
       async ended() {
         do await setTimeout(5);
         while ((await agent.getTask({ id })).status.state !== TaskState.Completed);

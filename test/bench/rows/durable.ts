@@ -1,15 +1,16 @@
 import type { Bench, Row } from '../bench.js';
 import type { Child } from '../child.js';
 import { advantage, count } from '../lines.js';
+import type { Config } from '../processes/control.js';
 import { percentile, type Sample } from '../statistics.js';
 
 const PEER = 'DBOS';
 
 /** Both runtimes, on one PostgreSQL. */
-async function startBoth(bench: Bench): Promise<Child[]> {
+async function startBoth(bench: Bench, ours: Config = {}): Promise<Child[]> {
   const store = await bench.store('postgres');
   return [
-    await bench.start('durable-ours', { store }),
+    await bench.start('durable-ours', { ...ours, store }),
     await bench.start('durable-dbos', { store }),
   ];
 }
@@ -43,6 +44,19 @@ function oneTaskRow(command: string, full: number, title: string, target: number
   };
 }
 
+function wakeUpRow(name: string, title: string, ours?: Config): Row {
+  return {
+    name: `durable/${name}`,
+    async run(bench) {
+      const samples = await bench.alternate(await startBoth(bench, ours), async (runtime) => {
+        const delays = await runtime.ask('wakeUps', bench.size(40));
+        return { ms: percentile(delays, 0.5), p99Ms: percentile(delays, 0.99) };
+      });
+      return [advantage(title, 'ms', samples, 2, PEER)];
+    },
+  };
+}
+
 export const durableRows: Row[] = [
   {
     name: 'durable/tasks',
@@ -53,14 +67,8 @@ export const durableRows: Row[] = [
   },
   oneTaskRow('steps', 200, 'steps in a row', 3),
   oneTaskRow('tokens', 1000, 'tokens written and read', 150),
-  {
-    name: 'durable/wake-ups',
-    async run(bench) {
-      const samples = await bench.alternate(await startBoth(bench), async (runtime) => {
-        const delays = await runtime.ask('wakeUps', bench.size(40));
-        return { ms: percentile(delays, 0.5), p99Ms: percentile(delays, 0.99) };
-      });
-      return [advantage('From a signal until the skill goes on', 'ms', samples, 2, PEER)];
-    },
-  },
+  wakeUpRow('wake-ups', 'From a signal until the skill goes on'),
+  wakeUpRow('wake-ups-elsewhere', 'From a signal until the skill goes on, on another replica', {
+    signalsElsewhere: true,
+  }),
 ];
