@@ -434,9 +434,15 @@ export class UnknownEntryError extends Error {
   }
 }
 
-/** Whether an entry is artifact output, which may wait a moment to share a commit with more. */
+/** Whether an entry is an artifact, or a chunk of one. */
 export function isArtifactOutput(entry: Entry): entry is ArtifactEntry | ChunkEntry {
   return typeof entry === 'string' || entry.t === 'artifact';
+}
+
+/** Whether an entry only goes on with an artifact, and so may wait a moment to share a commit. */
+export function isChunk(entry: Entry): boolean {
+  if (typeof entry === 'string') return true;
+  return entry.t === 'artifact' && entry.append === true && !entry.lastChunk;
 }
 
 const TAGS_AT_ONCE = 512;

@@ -1,7 +1,7 @@
 import type { AppendResult, Commit } from '../../stores/task-store.js';
 import { setApart, type NewBlob } from './blobs.js';
 import type { Clock } from './clock.js';
-import { encodeEntry, isArtifactOutput, type Entry } from './entries.js';
+import { encodeEntry, isChunk, type Entry } from './entries.js';
 import type { TaskFold } from './task-fold.js';
 import { stampBeginning } from './timeline.js';
 
@@ -106,11 +106,11 @@ export class PendingWrites {
     if ('json' in item) this.bytes += item.bytes + OVERHEAD_BYTES;
   }
 
-  /** Whether nothing waits but artifact output, and little of it. */
+  /** Whether nothing waits but chunks, and few of them. */
   get isTrickle(): boolean {
     return (
       this.bytes < COMMIT_BYTES &&
-      this.items.every((item) => 'json' in item && isArtifactOutput(item.entry ?? ''))
+      this.items.every((item) => 'json' in item && isChunk(item.entry ?? ''))
     );
   }
 

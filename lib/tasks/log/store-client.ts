@@ -18,6 +18,7 @@ import {
 import { outsideRequests } from '../async-context.js';
 import { Batcher } from './batcher.js';
 import { BlobGone, type BlobRef } from './blobs.js';
+import { ChunkPace } from './chunk-pace.js';
 import { Clock } from './clock.js';
 
 /** The most that one call reads, unless a single commit or blob is larger. */
@@ -29,6 +30,7 @@ export type ReadResult = LogPage | Error | undefined;
 /** The store as the engine uses it: calls are batched across tasks, and fail fast as a 503. */
 export class StoreClient {
   readonly clock = new Clock();
+  readonly pace = new ChunkPace();
   readonly appends: Batcher<Commit, AppendResult>;
   /** When a call last failed, on the `performance.now()` clock. */
   failedAt = -Infinity;
@@ -40,7 +42,7 @@ export class StoreClient {
     readonly store: TaskStore,
     private readonly timeoutMs: number,
   ) {
-    this.appends = new Batcher((commits) => this.call(() => store.append(commits)), sizeOf);
+    this.appends = new Batcher((commits) => this.append(commits), sizeOf);
     this.reads = new Batcher(
       (cursors) => this.call(() => store.read(cursors, READ_BYTES)),
       () => 0,
@@ -115,6 +117,13 @@ export class StoreClient {
     const askedAt = performance.now();
     const microseconds = await this.call(() => store.now!(), false);
     this.clock.observe(microseconds / 1000, askedAt, performance.now());
+  }
+
+  private async append(commits: Commit[]): Promise<AppendResult[]> {
+    const start = performance.now();
+    const results = await this.call(() => this.store.append(commits));
+    this.pace.stored(commits.length, performance.now() - start);
+    return results;
   }
 
   /** A call that can fail by its own size says nothing of whether leases could be renewed. */

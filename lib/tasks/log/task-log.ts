@@ -9,7 +9,7 @@ import type { EngineSettings } from '../engine-settings.js';
 import type { MemoryBudget } from '../memory-budget.js';
 import type { Clock } from './clock.js';
 import { commitOf } from './commits.js';
-import { isArtifactOutput } from './entries.js';
+import { isArtifactOutput, isChunk } from './entries.js';
 import { LogMirror, type Follower } from './log-mirror.js';
 import type { LogReader } from './log-reader.js';
 import {
@@ -23,8 +23,6 @@ import {
 import { measure, replacing, snapshotOf } from './snapshots.js';
 import type { StoreClient } from './store-client.js';
 
-/** Chunks that come faster than this share a commit, and so a socket write. */
-const PACE_MS = 2;
 const RETRY_MS = 100;
 
 /** The store works, and will not take one commit. */
@@ -58,6 +56,7 @@ export class TaskLog extends LogMirror {
   private slowed: (() => void)[] | undefined;
   private pumping = false;
   private writing = false;
+  /** When its latest artifact output was stored, on the `performance.now()` clock. */
   private chunkedAt = -Infinity;
   private hurry: (() => void) | undefined;
   private users = 0;
@@ -140,7 +139,7 @@ export class TaskLog extends LogMirror {
   output(output: Output): Promise<void> | undefined {
     this.pending.add(output);
     const full = this.pending.bytes >= COMMIT_BYTES;
-    this.wake(full || !isArtifactOutput(output.entry ?? ''));
+    this.wake(full || !isChunk(output.entry ?? ''));
     return full ? new Promise((resolve) => (this.slowed ??= []).push(resolve)) : undefined;
   }
 
@@ -200,7 +199,10 @@ export class TaskLog extends LogMirror {
   }
 
   private wake(urgent: boolean): void {
-    if (urgent) this.hurry?.();
+    if (urgent && this.hurry) {
+      this.hurry();
+      this.hurry = undefined;
+    }
     if (!this.pumping) void outsideRequests(() => this.pump());
   }
 
@@ -213,7 +215,8 @@ export class TaskLog extends LogMirror {
       this.reading = undefined;
       if (reading) await this.catchUp().then(reading.resolve, reading.reject);
       if (pending.isEmpty) continue;
-      if (performance.now() - this.chunkedAt < PACE_MS && pending.isTrickle) await this.pace();
+      const held = this.chunkedAt > 0 && this.heldBack();
+      if (held) await held;
       try {
         await this.write();
       } catch (error) {
@@ -232,11 +235,13 @@ export class TaskLog extends LogMirror {
       for (const go of this.slowed.splice(0)) go();
   }
 
-  private async pace(): Promise<void> {
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => (timer = setTimeout((this.hurry = resolve), PACE_MS)));
-    clearTimeout(timer);
-    this.hurry = undefined;
+  /** Gives a promise if nothing waits but chunks, and they should wait for more. */
+  private heldBack(): Promise<void> | undefined {
+    const { pace } = this.shared.client;
+    const now = performance.now();
+    const ms = pace.holdMs(now);
+    if (now - this.chunkedAt >= ms || this.reading || !this.pending.isTrickle) return undefined;
+    return new Promise((resolve) => pace.hold(ms, (this.hurry = resolve)));
   }
 
   /**
@@ -304,7 +309,10 @@ export class TaskLog extends LogMirror {
       if (due) this.leasedAt = draftedAt;
       if (due !== undefined)
         this.due = due ? { at: performance.now() + due.inMs, lane: due.lane } : undefined;
-      if (!commit.head && !commit.control) this.chunkedAt = performance.now();
+      if (!commit.control && draft.entries.some(isArtifactOutput)) {
+        const previous = this.chunkedAt;
+        this.shared.client.pace.streamed(previous, (this.chunkedAt = performance.now()));
+      }
       this.crowded = result.crowded === true;
       this.shared.committed(this);
     }

@@ -55,6 +55,14 @@ async function removeTelemetry() {
   Object.assign(Telemetry.prototype, hooks);
 }
 
+/** The agent as it would be if it never found the store busy. */
+async function removeGathering() {
+  const { ChunkPace } = await import('../dist/esm/tasks/log/chunk-pace.js');
+  assert('streamed' in ChunkPace.prototype);
+  ChunkPace.prototype.streamed = () => undefined;
+}
+
+if (config.withoutGathering) await removeGathering();
 if (config.withoutTelemetry) await removeTelemetry();
 const grpc = config.grpc ? await createGrpc() : undefined;
 const { app, port, bootMs } = await listen({
