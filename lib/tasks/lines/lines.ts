@@ -80,8 +80,7 @@ export class Lines<Kept> {
   mayRun(log: TaskLog): boolean {
     const wanted = this.ticketFor(log);
     if (!wanted) return true;
-    const front = this.localOf(wanted.line).board.tickets.front(wanted.line);
-    return front.some(({ id, turn }) => id === wanted.id && turn === wanted.turn);
+    return this.localOf(wanted.line).board.tickets.isAtFront(wanted);
   }
 
   /** What this process keeps for the task's present turn. */

@@ -24,12 +24,18 @@ export type Change =
   /** A snapshot. */
   | { t: 'all'; tickets: Ticket[] };
 
+/** One line: the tickets that may run, and those behind them. Both are in order of arrival. */
+interface Line {
+  readonly front: Set<Ticket>;
+  readonly behind: Set<Ticket>;
+}
+
 /** The fold of a board's log: its lines, each in order of arrival. */
 export class Tickets {
   readonly byTask = new Map<string, Ticket>();
   /** How many changes there have been since the latest snapshot. */
   changeCount = 0;
-  private readonly lines = new Map<string, Set<Ticket>>();
+  private readonly lines = new Map<string, Line>();
   private changedLines = new Set<string>();
   private removed: string[] = [];
 
@@ -58,12 +64,13 @@ export class Tickets {
   /** The tickets that may run, of one line or of all. A ticket stays among them until it leaves. */
   front(line?: string): Ticket[] {
     if (line === undefined) return [...this.lines.keys()].flatMap((one) => this.front(one));
-    const front: Ticket[] = [];
-    for (const ticket of this.lines.get(line) ?? []) {
-      if (front.length >= ticket.limit) break;
-      front.push(ticket);
-    }
-    return front;
+    return [...(this.lines.get(line)?.front ?? [])];
+  }
+
+  /** Whether this turn has a ticket in this line, and may run. */
+  isAtFront({ id, turn, line }: Ticket): boolean {
+    const ticket = this.byTask.get(id);
+    return ticket?.turn === turn && this.lines.get(line)?.front.has(ticket) === true;
   }
 
   /** What has changed since the last call: lines, and the tasks whose tickets were removed. */
@@ -88,16 +95,29 @@ export class Tickets {
 
   private add(ticket: Ticket): void {
     this.byTask.set(ticket.id, ticket);
-    this.lines.set(ticket.line, (this.lines.get(ticket.line) ?? new Set<Ticket>()).add(ticket));
+    const line = this.lines.get(ticket.line) ?? { front: new Set(), behind: new Set() };
+    this.lines.set(ticket.line, line);
+    line.behind.add(ticket);
+    moveUp(line);
     this.changedLines.add(ticket.line);
   }
 
   private remove(ticket: Ticket): void {
     const line = this.lines.get(ticket.line)!;
-    line.delete(ticket);
-    if (line.size === 0) this.lines.delete(ticket.line);
+    if (!line.front.delete(ticket)) line.behind.delete(ticket);
+    moveUp(line);
+    if (line.front.size === 0) this.lines.delete(ticket.line);
     this.byTask.delete(ticket.id);
     this.changedLines.add(ticket.line);
     this.removed.push(ticket.id);
+  }
+}
+
+/** Moves tickets to the front while it has room, by the limit that each was taken under. */
+function moveUp({ front, behind }: Line): void {
+  for (const ticket of behind) {
+    if (front.size >= ticket.limit) return;
+    behind.delete(ticket);
+    front.add(ticket);
   }
 }
