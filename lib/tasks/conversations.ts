@@ -89,14 +89,25 @@ export class Conversations {
     let said: Said[] = [];
     /** The time of the latest message that has not fit the view's `maxBytes`. */
     let cutAt = -Infinity;
-    const add = (more: Said[]) => {
-      said = [...more.filter(({ at }) => at > cutAt), ...said];
-      said = said.sort((a, b) => a.at - b.at).slice(-limit);
+    /** What has been read since `said` was last sorted, in reverse, and the size of both. */
+    let unsorted: Said[] = [];
+    let saidBytes = 0;
+    const sort = () => {
+      said = [...unsorted.reverse(), ...said].sort((a, b) => a.at - b.at).slice(-limit);
       if (view) cutAt = said.splice(0, countPast(view.maxBytes, said)).at(-1)?.at ?? cutAt;
+      unsorted = [];
+      saidBytes = said.reduce((sum, { bytes }) => sum + bytes, 0);
+    };
+    const add = (more: Said[]) => {
+      for (const one of more.filter(({ at }) => at > cutAt).reverse()) {
+        unsorted.push(one);
+        saidBytes += one.bytes;
+      }
+      // Sorting after every task would be quadratic, so it waits until something may have to go.
+      if (said.length + unsorted.length >= limit || (view && saidBytes > view.maxBytes)) sort();
     };
     add(this.lastSaid(key, fold, limit, view));
-    const makeRoom = (more: number) =>
-      hold.require(COPIES * said.reduce((sum, { bytes }) => sum + bytes, more));
+    const makeRoom = (more: number) => hold.require(COPIES * (saidBytes + more));
     /** Whether a task whose status has this time can have said nothing that is wanted until then. */
     const isTooOld = (updatedAt: number) =>
       updatedAt < (said.length === limit ? said[0]!.at : cutAt);
@@ -126,6 +137,7 @@ export class Conversations {
       hasMore = last !== undefined && !isTooOld(last.updatedAt);
     }
 
+    sort();
     makeRoom(0);
     const withParts = async ({ key: holder, message, files }: Said) => {
       const refs = refsIn([message]);

@@ -365,7 +365,8 @@ export class TaskFold extends Outline {
   private journal(entry: StepEntry): void {
     const run = this.run!;
     ((entry.scope ? this : run).steps ??= new Map()).set(entry.key, entry);
-    if (entry.signal) this.signals = this.signals?.filter(({ id }) => id !== entry.signal);
+    const taken = entry.signal ? this.signals?.findIndex(({ id }) => id === entry.signal) : -1;
+    if (taken !== undefined && taken >= 0) this.signals!.splice(taken, 1);
     if (entry.kind === 'ask' || entry.withdrew) run.answer = undefined;
     // It stays in `waitsByKey`, so another agent's question keeps its expiry when it is put again.
     if (entry.withdrew) run.waits = run.waits!.filter(({ key }) => key !== entry.withdrew);

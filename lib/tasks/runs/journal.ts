@@ -47,10 +47,11 @@ export class Journal {
   /** The waits at which the run was last suspended, and the place of the first of them to end. */
   private readonly suspendedAt: ReadonlySet<string>;
   private wokeAt = Infinity;
+  /** The entries to hand out, in order. Those before `front` have gone. */
   private readonly line: { place: number; go: () => void }[] = [];
+  private front = 0;
   /** How far into the journal the skill has been given entries. */
   private given = 0;
-  private isSorted = true;
   private busy = 0;
 
   constructor(
@@ -197,16 +198,18 @@ export class Journal {
     const { line } = this;
     const own = typeof entry === 'number' ? entry : (this.places.get(entry) ?? -1);
     const next = () => {
-      if (!this.isSorted) line.sort((a, b) => b.place - a.place);
-      this.isSorted = true;
-      const { place, go } = line.pop()!;
+      const { place, go } = line[this.front++]!;
+      if (this.front === line.length) line.length = this.front = 0;
       this.handedOut(place);
       go();
       if (line.length > 0) setImmediate(next);
     };
     return new Promise((go) => {
-      this.isSorted = line.length === 0;
-      if (line.push({ place: own, go }) === 1) setImmediate(next);
+      // Calls come nearly in the order of their entries, so the search from the end is short.
+      let at = line.length;
+      while (at > this.front && line[at - 1]!.place >= own) at--;
+      line.splice(at, 0, { place: own, go });
+      if (line.length === 1) setImmediate(next);
     });
   }
 
