@@ -19,6 +19,8 @@ export interface Config {
   extraSkills?: number;
   /** Adds the skills that call a model. */
   models?: boolean;
+  /** Adds the skills that have steps and waits. */
+  runs?: boolean;
   push?: boolean;
   queue?: { url: string; concurrency: number };
   /** Empties the telemetry's hooks before the agent boots. */

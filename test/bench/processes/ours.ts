@@ -79,6 +79,7 @@ const { app, port, bootMs } = await listen({
   ],
   providers: [
     BenchSkills,
+    ...(config.runs ? [(await import('./run-skills.js')).RunSkills] : []),
     ...(config.models ? [(await import('./model-skills.js')).ModelSkills] : []),
     ...Array.from({ length: config.extraSkills ?? 0 }, (_, index) => extraSkill(index)),
   ],

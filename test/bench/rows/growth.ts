@@ -33,7 +33,23 @@ function callSkill(skillId: string, part: object, expected: string, extra?: obje
 
 const oneByOne = (bench: Bench) => ({ seconds: bench.settings.seconds / 2, connections: 1 });
 
+/** One run of a skill of processes/run-skills.ts, which is given a size and must give it back. */
+function runRow(skillId: string, fullSize: number, title: (size: string) => string): Row {
+  return growthRow(skillId, fullSize, title, async (bench) => {
+    const server = await bench.start('ours', { runs: true });
+    return (size) =>
+      runLoad(server, () => callSkill(skillId, { text: `${size}` }, `counted ${size}`), {
+        count: 1,
+        connections: 1,
+      });
+  });
+}
+
 export const growthRows: Row[] = [
+  runRow('steps', 10_000, (size) => `A run of ${size} steps in a row`),
+  runRow('branches', 5000, (size) => `A run of ${size} parallel branches, with its replay`),
+  runRow('wakes', 100, (size) => `A run of ${size} waits in a row, each with a replay`),
+
   growthRow(
     'file',
     5000,

@@ -15,7 +15,9 @@ import {
 import type { Sample } from '../statistics.js';
 
 const FEW = 100;
-/** PostgreSQL's counters can be a second behind. */
+/** A booting agent looks at some unfinished tasks, and PostgreSQL may count that ten seconds late. */
+const BOOT_MS = 13_000;
+/** How long the last runs get to store their results. */
 const SETTLE_MS = 2000;
 /** A wake-up has failed if no run has ended for so long. */
 const STALL_MS = 30_000;
@@ -46,8 +48,7 @@ async function rowsRead(url: string): Promise<number> {
 /** What an agent holds once it has booted, and asks of its store in a minute with nothing to do. */
 async function idle(agent: Child, url: string, seconds: number): Promise<Sample> {
   const totals = async () => [await agent.ask('storeCalls'), await rowsRead(url)];
-  // A booting agent looks at a bounded number of unfinished tasks.
-  await setTimeout(2 * SETTLE_MS);
+  await setTimeout(BOOT_MS);
   const before = await totals();
   await setTimeout(seconds * 1000);
   const [storeCalls, rows] = (await totals()).map(
@@ -89,7 +90,7 @@ export const suspendedRows: Row[] = [
       const agents = await Promise.all(
         stores.map(({ store }) => bench.start('suspended', { store })),
       );
-      const seconds = bench.size(10);
+      const seconds = bench.size(5);
       const idling = await Promise.all(
         agents.map(async (agent, at) => [await idle(agent, stores[at].url, seconds)]),
       );
