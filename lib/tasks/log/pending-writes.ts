@@ -68,6 +68,9 @@ export interface Decision {
   readonly reject: (error: unknown) => void;
 }
 
+/** The decision of a flush. It needs no commit of its own, so the output behind it joins the draft. */
+export const FLUSH: Decision['decide'] = () => undefined;
+
 /** What goes into one commit: output, then at most one decision. */
 export interface Draft {
   entries: Entry[];
@@ -82,8 +85,8 @@ export interface Draft {
   count: number;
   hasOutput: boolean;
   decision?: Decision;
-  /** A decision to write nothing. It settles once the output before it is stored. */
-  skipped?: Decision;
+  /** Decisions to write nothing. They settle once the draft's output is stored. */
+  skipped?: Decision[];
 }
 
 /** What one process has yet to write to one task, in order. */
@@ -126,10 +129,13 @@ export class PendingWrites {
     for (const item of source) {
       if (bytes >= COMMIT_BYTES) break;
       if (!('json' in item)) {
+        const isFlush = item.decide === FLUSH;
+        if (draft.skipped && !isFlush) break;
         // A refusal of a caller's data would drop the output that shared its commit.
         if (draft.hasOutput && (item.options.alone || item.options.refusable)) break;
         draft.count++;
         this.decide(item, fold, draft, makeRoom);
+        if (isFlush) continue;
         break;
       }
       draft.count++;
@@ -201,7 +207,7 @@ export class PendingWrites {
   ): void {
     try {
       const decided = decision.decide(fold);
-      if (!decided) return void (draft.skipped = decision);
+      if (!decided) return void (draft.skipped ??= []).push(decision);
       const blobs: NewBlob[] = [];
       const entries = decided.map((entry) => setApart(entry, blobs));
       if (fold.version > 0) stampBeginning(entries, this.clock);

@@ -14,6 +14,7 @@ import { LogMirror, type Follower } from './log-mirror.js';
 import type { LogReader } from './log-reader.js';
 import {
   COMMIT_BYTES,
+  FLUSH,
   PendingWrites,
   type Decision,
   type DecisionOptions,
@@ -160,7 +161,7 @@ export class TaskLog extends LogMirror {
 
   /** Resolves once the output so far is stored, or has been dropped. */
   flushed(): Promise<unknown> {
-    return this.decide(() => undefined, { persistent: true });
+    return this.decide(FLUSH, { persistent: true });
   }
 
   /** Drops what is unwritten, and tells every follower that this process has lost the task. */
@@ -317,7 +318,7 @@ export class TaskLog extends LogMirror {
       this.shared.committed(this);
     }
     draft.decision?.resolve(result);
-    draft.skipped?.resolve(undefined);
+    draft.skipped?.forEach(({ resolve }) => resolve(undefined));
   }
 
   private refuse(draft: Draft, result: AppendResult & { outcome: 'refused' | 'full' }): void {
