@@ -16,11 +16,12 @@ const FORMATS: Record<Metric, (value: string) => string> = {
   storeCalls: (value) => `${value} calls`,
   rows: (value) => `${value} rows read`,
   wakeRate: (value) => `${value} runs/s`,
+  wakeCpuUs: (value) => `CPU ${value} µs a run`,
   liveMb: (value) => `${value} MB`,
   rssMb: (value) => `RSS ${value} MB`,
 };
 
-const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'commits', 'rows', 'wakeRate', 'rssMb'];
+const DETAILS: Metric[] = ['p99Ms', 'cpuUs', 'commits', 'rows', 'wakeRate', 'wakeCpuUs', 'rssMb'];
 
 function figures(samples: Sample[], metric: Metric, details: Metric[]): string {
   const show = (shown: Metric) => FORMATS[shown](digits(median(samples, shown)));

@@ -14,6 +14,7 @@ export interface Sample {
   rows?: number;
   /** Runs woken and ended in a second. */
   wakeRate?: number;
+  wakeCpuUs?: number;
   liveMb?: number;
   rssMb?: number;
 }

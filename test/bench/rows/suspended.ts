@@ -15,6 +15,8 @@ import {
 import type { Sample } from '../statistics.js';
 
 const FEW = 100;
+/** Compacting the runs that the timers woke must not fall into the time of the signals. */
+const HOUR_MS = 3_600_000;
 /** A booting agent looks at some unfinished tasks, and PostgreSQL may count that ten seconds late. */
 const BOOT_MS = 13_000;
 /** How long the last runs get to store their results. */
@@ -61,6 +63,7 @@ async function idle(agent: Child, url: string, seconds: number): Promise<Sample>
 async function wake(agent: Child, url: string, runs: Copies, begin: () => Promise<void>) {
   const goal = (await agent.ask('worked')) + runs.count;
   const start = performance.now();
+  const cpuBefore = await agent.ask('cpuUs');
   async function keepSending() {
     const rounds: Sample[] = [];
     for (let [worked, movedAt] = [0, start]; worked < goal;) {
@@ -73,12 +76,13 @@ async function wake(agent: Child, url: string, runs: Copies, begin: () => Promis
   }
   const [rounds] = await Promise.all([keepSending(), begin()]);
   const rate = (runs.count / (performance.now() - start)) * 1000;
+  const cpuUs = ((await agent.ask('cpuUs')) - cpuBefore) / runs.count;
   await setTimeout(SETTLE_MS);
   assert.equal(await countRightResults(url, runs), runs.count, 'Some runs lack their result');
   assert.equal(await agent.ask('worked'), goal, 'Some runs did their work twice');
   const sends = rounds.reduce((sum, round) => sum + round.rate, 0);
   const p99Ms = Math.max(...rounds.map((round) => round.p99Ms));
-  return { ms: (rounds.length / sends) * 1000, p99Ms, wakeRate: rate };
+  return { ms: (rounds.length / sends) * 1000, p99Ms, wakeCpuUs: cpuUs, wakeRate: rate };
 }
 
 export const suspendedRows: Row[] = [
@@ -88,7 +92,7 @@ export const suspendedRows: Row[] = [
       const [size, woken] = [bench.size(1_000_000), bench.size(100_000)];
       const stores = [await fill(bench, size), await fill(bench, FEW)];
       const agents = await Promise.all(
-        stores.map(({ store }) => bench.start('suspended', { store })),
+        stores.map(({ store }) => bench.start('suspended', { store, compactAfterMs: HOUR_MS })),
       );
       const seconds = bench.size(5);
       const idling = await Promise.all(
