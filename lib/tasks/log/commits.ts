@@ -46,7 +46,7 @@ export function commitOf(writer: Writer, draft: Draft): Commit | undefined {
     control: !!options && !options.passive,
     overtakes,
     head: headOf(fold, entries),
-    summary: summaryAfter(fold, entries, data.length, overtakes && fold.inTurn),
+    summary: summaryAfter(fold, entries, data.length, overtakes && fold.inTurn, next),
     blobs:
       blobs.length > 0
         ? blobs.map(({ name, part }) => ({ name, data: JSON.stringify(part) }))

@@ -36,7 +36,7 @@ export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
   if (log.fold.readCost < SHORT_LOG || !needsSnapshot(log)) return undefined;
   const { runner } = log.fold;
   const decide = (fold: TaskFold) => {
-    if (!needsSnapshot(log) || (fold.inTurn && fold.runner !== runner)) return undefined;
+    if (!isCostly(log) || (fold.inTurn && fold.runner !== runner)) return undefined;
     const snapshot = snapshotOf(fold, log.clock.stamp());
     if (log.crowded && !fold.owesEvents()) return replacing(fold, snapshot);
     return fold.inTurn && mayTrim(log) ? [snapshot, trimToSnapshot(fold)] : [snapshot];
@@ -45,12 +45,20 @@ export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
   return log.decide(decide, UPKEEP).catch(() => undefined);
 }
 
+/** Measuring takes time for a large task, so a log that is spared must grow by half before the next. */
 function needsSnapshot(log: TaskLog): boolean {
   const { fold } = log;
-  const cost = fold.readCost;
-  // Measuring is costly, so it happens only once the log is twice the last measured size. The
-  // second factor is lower, or a log that stays just under it would be measured at every commit.
-  return cost >= allowance(log) && cost > 2 * fold.measuredBytes && cost > 1.5 * measure(fold);
+  if (fold.readCost < fold.sparedUpTo || !isCostly(log)) return false;
+  measure(fold);
+  if (isCostly(log)) return true;
+  fold.sparedUpTo = 1.5 * fold.readCost;
+  return false;
+}
+
+/** Whether the log costs over twice what the task held when that was last measured. */
+function isCostly(log: TaskLog): boolean {
+  const { readCost, measuredBytes } = log.fold;
+  return readCost >= allowance(log) && readCost > 2 * measuredBytes;
 }
 
 /** The cost up to which a log is left alone. A young one gets more, for clients that resume. */

@@ -2,13 +2,14 @@ import { isAtRest } from '../../protocol/task-state.js';
 import type { Message, Metadata } from '../../protocol/types.js';
 import type { ListedTask } from '../../stores/task-store.js';
 import type { Entry, StatusEntry, Wait } from './entries.js';
+import type { Outline } from './outline.js';
 import {
   restoreTranscript,
   shortTranscriptAfter,
   type ShortTranscript,
 } from './short-transcripts.js';
 import { unaddressed } from './snapshots.js';
-import { putBefore, TaskFold } from './task-fold.js';
+import { putBefore, TaskFold, type EncodedMessage } from './task-fold.js';
 import { weigh } from './weigh.js';
 
 /** A log that costs less than this to read is its own summary, and saves its writer the work. */
@@ -55,6 +56,7 @@ export function summaryAfter(
   entries: readonly Entry[],
   commitLength: number,
   mayLandLater: boolean,
+  next: Outline | undefined,
 ): string | undefined {
   const wasTiny = fold.snapshotVersion === 0 && fold.readCost < TINY_LOG;
   const staysTiny = wasTiny && fold.costAfter(commitLength, entries) < TINY_LOG;
@@ -70,10 +72,15 @@ export function summaryAfter(
   }
   // A listing knows an outdated summary by the time of its status, so a lone input must rewrite it.
   const isNeeded = hasStatus ? !staysTiny || mayLandLater : hasInput || wasTiny !== staysTiny;
-  return isNeeded || hasSnapshot ? encode(fold, entries, mayLandLater) : undefined;
+  return isNeeded || hasSnapshot ? encode(fold, entries, mayLandLater, next) : undefined;
 }
 
-function encode(fold: TaskFold, entries: readonly Entry[], mayLandLater: boolean): string {
+function encode(
+  fold: TaskFold,
+  entries: readonly Entry[],
+  mayLandLater: boolean,
+  next = fold.after(entries),
+): string {
   let { contextId, skillId: skill, skillVersion, history: known, metadata } = fold;
   let { owner, tenant, createdAt } = fold;
   let waits = fold.run?.waits;
@@ -102,15 +109,8 @@ function encode(fold: TaskFold, entries: readonly Entry[], mayLandLater: boolean
     }
   }
   status.message &&= unaddressed(status.message);
-  const history: Message[] = [];
-  let earlier = known.length + added.length;
-  const first = earlier > LONG_HISTORY ? earlier - HISTORY_END : 0;
-  for (let room = HISTORY_BYTES; earlier > first; earlier--) {
-    const message = unaddressed(known[earlier - 1] ?? added[earlier - 1 - known.length]!);
-    if ((room -= weigh(message)) < 0) break;
-    history.unshift(message);
-  }
-  const next = fold.after(entries);
+  const history = latestThatFit(fold, known, added);
+  const earlier = known.length + added.length - history.length;
   const json = JSON.stringify({
     contextId,
     skill,
@@ -123,12 +123,30 @@ function encode(fold: TaskFold, entries: readonly Entry[], mayLandLater: boolean
     needsRunner: next.needsRunner || undefined,
     skillVersion,
     status,
-    history,
     earlier,
     said: earlier > 0 || mayLandLater ? undefined : shortTranscriptAfter(fold, entries),
     metadata,
-  } satisfies Summary);
-  return Buffer.byteLength(json) <= MAX_BYTES ? json : '{}';
+  } satisfies Omit<Summary, 'history'>);
+  const whole = `${json.slice(0, -1)},"history":[${history.join()}]}`;
+  return Buffer.byteLength(whole) <= MAX_BYTES ? whole : '{}';
+}
+
+/** The JSON of the latest messages. Each turn repeats most of them, so the fold keeps it (benchmark: growth/turns). */
+function latestThatFit(fold: TaskFold, known: Message[], added: Message[]): string[] {
+  const count = known.length + added.length;
+  const first = count > LONG_HISTORY ? count - HISTORY_END : 0;
+  const latest: EncodedMessage[] = [];
+  for (let at = count - 1, room = HISTORY_BYTES; at >= first; at--) {
+    const message = known[at] ?? added[at - known.length]!;
+    let encoded = fold.summarised?.find((one) => one.message === message);
+    const stored = encoded ? message : unaddressed(message);
+    const bytes = encoded?.bytes ?? weigh(stored);
+    if ((room -= bytes) < 0) break;
+    encoded ??= { message, bytes, json: JSON.stringify(stored) };
+    latest.push(encoded);
+  }
+  fold.summarised = latest.reverse();
+  return latest.map(({ json }) => json);
 }
 
 /** A listed task's summary, unless that is missing or outdated. */

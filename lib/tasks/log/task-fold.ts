@@ -47,6 +47,13 @@ const KEPT_FROM_BYTES = 4096;
 /** An input whose message is known. */
 export type TurnInput = InputEntry & { message: Message; unkept?: UnkeptEntry };
 
+/** A message of the history as a summary holds it. */
+export interface EncodedMessage {
+  readonly message: Message;
+  readonly json: string;
+  readonly bytes: number;
+}
+
 /** One call of a skill's method, over as many turns as its waits divide it into. */
 export interface Run {
   /** The number of its first turn. */
@@ -128,6 +135,8 @@ export class TaskFold extends Outline {
   snapshot: { at: number; seq: number; deadBlobs: string[] } | undefined;
   /** What it costs to read the commits since the latest snapshot, in bytes. */
   readCost = 0;
+  /** The cost up to which compaction has decided to leave the log alone. */
+  sparedUpTo = 0;
   /** The same for the earlier commits that this process has folded since the last trim. */
   untrimmedCost = 0;
   /**
@@ -138,6 +147,8 @@ export class TaskFold extends Outline {
   blobBytes = 0;
   /** Their sum when it was last exact. */
   measuredBytes = 0;
+  /** The messages in the latest summary that this process made. */
+  summarised: EncodedMessage[] | undefined;
   /** Whether the latest artifact entry extended an artifact that existed. */
   private extended = false;
   private whole: Task | undefined;
@@ -455,7 +466,7 @@ export class TaskFold extends Outline {
     this.blobBytes = 0;
     for (const holder of partedIn(snapshot)) if (holder) this.countBlobs(holder);
     for (const [name, bytes] of deadBlobs) (this.blobs ??= new Map()).set(name, bytes);
-    this.readCost = 0;
+    this.readCost = this.sparedUpTo = 0;
     this.measuredBytes = this.inlineBytes + this.blobBytes;
     const { at, seq } = snapshot;
     this.snapshot = { at, seq, deadBlobs: deadBlobs.map(([name]) => name) };
