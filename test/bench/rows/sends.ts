@@ -4,8 +4,14 @@ import { advantage } from '../lines.js';
 import { runSends } from '../load/requests.js';
 import { JSON_RPC, OTHER_WIRES } from '../load/wires.js';
 
-/** Rounds of blocking sends. */
-export function alternateSends(bench: Bench, servers: Child[], wire = JSON_RPC) {
+/**
+ * Rounds of blocking sends. Each server first gets one caller, as in a rollout. Under full load from
+ * its first moment, V8 may by chance take a request's objects for long-lived, and stay slow for good.
+ */
+export async function alternateSends(bench: Bench, servers: Child[], wire = JSON_RPC) {
+  for (const server of servers) {
+    await runSends(server, { seconds: bench.settings.seconds, wire, connections: 1 });
+  }
   return bench.alternateTimed(servers, (server, seconds) => runSends(server, { seconds, wire }));
 }
 
