@@ -21,6 +21,7 @@ const TRIAL_MS = 1_000;
 /** What a replica says when it starts to listen, and how each that hears it answers. */
 const JOINED = 'joined';
 const PRESENT = 'present';
+/** Says that the sender has left writes unannounced. */
 const WAS_ALONE = 'was-alone';
 
 const logger = new Logger('PostgresTaskStore');
@@ -31,7 +32,7 @@ const logger = new Logger('PostgresTaskStore');
  * write. If a crash loses it, the engine's polling finds the events.
  *
  * A replica that has never heard another announces nothing (benchmark: durable/steps). It says so
- * to the first that joins, which then reads its watched tasks again.
+ * once it hears one, and all that listen then read their watched tasks again.
  */
 export class Notifications {
   private readonly sender = randomUUID();
@@ -40,6 +41,7 @@ export class Notifications {
   private client?: PoolClient;
   private listens = false;
   private hasCompany = false;
+  private hasWithheld = false;
   private readonly greetings = new Set<string>();
   private connecting?: Promise<void>;
   private sending?: Promise<void>;
@@ -70,7 +72,8 @@ export class Notifications {
   }
 
   announce(taskKey: string, version: number): void {
-    if (!this.client || (this.listens && !this.hasCompany)) return;
+    if (!this.client) return;
+    if (this.listens && !this.hasCompany) return void (this.hasWithheld = true);
     this.unsent.set(taskKey, Math.max(version, this.unsent.get(taskKey) ?? 0));
     this.sending ??= this.send(this.client);
   }
@@ -186,9 +189,11 @@ export class Notifications {
   private hear(payload: string): void {
     if (payload.startsWith(this.sender)) return;
     const entries = payload.split(' ').slice(1);
-    if (entries[0] === JOINED) this.greet(this.hasCompany ? PRESENT : WAS_ALONE);
+    if (this.hasWithheld) this.greet(WAS_ALONE);
+    else if (entries[0] === JOINED) this.greet(PRESENT);
     if (entries[0] === WAS_ALONE) this.watchers.notifyAll();
     this.hasCompany = true;
+    this.hasWithheld = false;
     for (const entry of entries) {
       const [taskKey = '', version] = entry.split('=');
       if (version) this.watchers.notify(parseTaskKey(taskKey), Number(version));
