@@ -124,6 +124,22 @@ describe('what a read costs', () => {
   }, 120_000);
 });
 
+it('reads no earlier file again for the next turn of a task that holds 20 MB of them', async () => {
+  const watched = new WatchedStore();
+  const chat = await startAgent({
+    options: { store: watched, leaseMs: 600_000, limits: { maxMemoryBytes: 500_000_000 } },
+    providers: [skill((_, response) => response.inputRequired('More?'))],
+  });
+  const parts = [{ raw: randomBytes(1_500_000).toString('base64') }];
+  let taskId;
+  const turn = async () => {
+    const params = { message: message('', { parts, taskId }), configuration: { historyLength: 0 } };
+    taskId = (await chat.call('SendMessage', params)).task.id;
+  };
+  for (let n = 0; n < 10; n++) await turn();
+  expect(await watched.readFor(turn)).toBeLessThan(parts[0].raw.length);
+}, 120_000);
+
 it('streams a 7 MB file back behind a first event that holds it too', async () => {
   const echo = await startAgent({
     providers: [skill((context, response) => response.artifact({ parts: context.parts }))],

@@ -122,7 +122,11 @@ export class TaskLogs implements SharedByLogs {
     this.inUse.get(name)!.log = undefined;
     this.inUse.delete(name);
     if (log.isSound && (memoryBytes >= CACHE_FROM_BYTES || log.fold.isSuspended)) {
-      outsideRequests(() => this.recent.set(name, log, { size: memoryBytes }));
+      // A task that has outgrown the cache would read all its files again in every turn. So it counts
+      // as half of the cache, if two such tasks stay within a quarter of the memory budget.
+      const mayOutgrow = memoryBytes <= this.memory.limit / 8;
+      const size = mayOutgrow ? Math.min(memoryBytes, CACHE_BYTES / 2) : memoryBytes;
+      outsideRequests(() => this.recent.set(name, log, { size }));
     }
   }
 }
