@@ -100,12 +100,12 @@ export class Lifecycle {
   }
 
   /**
-   * Refuses new work, lets running turns finish, aborts the rest, and ends the streams.
+   * Refuses new work, lets running turns and signals finish, aborts the rest, and ends the streams.
    * `finishUp` runs once the last events are stored, and is told how much time is left.
    */
   async drain(finishUp: (ms: number) => Promise<void> | undefined): Promise<void> {
     const { scheduler, streams } = this;
-    const { queue, lines, places } = scheduler;
+    const { queue, lines, places, signals } = scheduler;
     const { shutdownTimeoutMs, storeTimeoutMs } = this.parts.settings;
     const deadline = performance.now() + shutdownTimeoutMs;
     scheduler.closing = true;
@@ -116,7 +116,7 @@ export class Lifecycle {
     }
     await waitAtMost(
       shutdownTimeoutMs,
-      Promise.all([queue?.pause(), lines.close(), places.idle()]),
+      Promise.all([queue?.pause(), lines.close(), places.idle(), signals.idle()]),
     );
     scheduler.stop();
     const passes = this.sweeps.flatMap(({ passing }) => passing ?? []);

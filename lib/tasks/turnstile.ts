@@ -13,22 +13,29 @@ interface Waiter {
 export class Turnstile {
   private first: Waiter | undefined;
   private last: Waiter | undefined;
+  private inside = 0;
+  private onIdle: (() => void) | undefined;
 
-  constructor(private free: number) {}
+  constructor(private readonly limit: number) {}
 
   async pass<T>(operation: () => Promise<T>): Promise<T> {
-    if (this.free > 0) this.free--;
+    if (this.inside < this.limit) this.inside++;
     else await new Promise<void>((resolve, reject) => this.add({ resolve, reject }));
     try {
       return await operation();
     } catch (error) {
-      // Those behind would each wait out the same fault.
+      // The waiting operations fail too, or each batch of them would sit through the same time-out.
       if (isOutage(error)) while (this.first) this.take().reject(error);
       throw error;
     } finally {
       if (this.first) this.take().resolve();
-      else this.free++;
+      else if (--this.inside === 0) this.onIdle?.();
     }
+  }
+
+  /** Resolves when no operation runs or waits. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => (this.inside === 0 ? resolve() : (this.onIdle = resolve)));
   }
 
   private add(waiter: Waiter): void {

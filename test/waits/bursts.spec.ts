@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { InMemoryTaskStore } from 'a2a-nest';
 import { as, HEADER_AUTH } from '../support/skills.js';
 import { gate, message, until } from '../support/start-agent.js';
@@ -33,7 +33,7 @@ async function suspendRuns(count, { wait, owners = 0, bytes = 0, ...options }) {
   return {
     ...agent,
     runs,
-    signalAll: () => Promise.allSettled(ids.map((id) => agent.service.signal(id, 'go'))),
+    signalAll: (name = 'go') => Promise.allSettled(ids.map((id) => agent.service.signal(id, name))),
     /** Handles all that is due, so that every run that can get a place has one. */
     sweep: () => agent.service.engine.lifecycle.sweep(),
     async expectServed() {
@@ -96,16 +96,50 @@ it('keeps a signalled run waiting for a place past idleTimeoutMs', async () => {
   await later(2 * HOUR, () => agent.expectAllToEnd());
 });
 
+describe.each([
+  ['half', 9],
+  ['seven eighths', 14],
+])('while callers hold over %s of the places', (_, busy) => {
+  async function startBusy(wait, limits = {}) {
+    const handler = (context) =>
+      context.textContent === 'busy' ? new Promise(() => undefined) : wait(context);
+    const agent = await startWaiting(handler, { limits: { maxRunningTurns: 16, ...limits } });
+    const task = await agent.waiting();
+    for (let n = 0; n < busy; n++) await agent.start('busy');
+    return { agent, task };
+  }
+
+  it('a signal still wakes its run', async () => {
+    const { agent, task } = await startBusy(waitFor);
+    await agent.signal(task, 'go', 'woken');
+    expect(await agent.ended(task)).toEqual(['completed', 'woken']);
+  });
+
+  it('a wait still runs out', async () => {
+    const { agent, task } = await startBusy(waitFor, {
+      pausedTimeoutMs: HOUR,
+      idleTimeoutMs: 9 * HOUR,
+    });
+    const { lifecycle } = agent.service.engine;
+    await later(2 * HOUR, () => lifecycle.sweep());
+    expect(outcomeOf(await agent.get(task))).toEqual([
+      'failed',
+      expect.stringContaining('No answer'),
+    ]);
+  });
+});
+
 describe('signals that are sent at once', () => {
   class SlowStore extends InMemoryTaskStore {
     searches = { begun: 0, open: 0, most: 0 };
     isDown = false;
+    delayMs = 0;
 
     async search(search) {
       const { searches } = this;
       searches.begun++;
       searches.most = Math.max(searches.most, ++searches.open);
-      await setImmediate();
+      await setTimeout(this.delayMs);
       searches.open--;
       if (this.isDown) throw new Error('The store is down');
       return super.search(search);
@@ -118,6 +152,16 @@ describe('signals that are sent at once', () => {
     expect(statusesOf(await agent.signalAll())).toEqual(['fulfilled']);
     expect(store.searches.most).toBeLessThan(150);
     await agent.expectAllToEnd();
+  });
+
+  it('are all stored by an agent that then shuts down', async () => {
+    const store = new SlowStore();
+    store.close = async () => void (store.isDown = true);
+    const agent = await suspendRuns(300, { wait: waitFor, store, shutdownTimeoutMs: 60_000 });
+    store.delayMs = 50;
+    const signalled = agent.signalAll('later');
+    await agent.close();
+    expect(statusesOf(await signalled)).toEqual(['fulfilled']);
   });
 
   it('fail together when the store is down, and can be sent again', async () => {

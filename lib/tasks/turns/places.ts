@@ -1,4 +1,5 @@
 import { overloaded } from '../../protocol/errors.js';
+import { SHARE } from '../../stores/fair-share.js';
 import { ownerIn } from '../../stores/store-keys.js';
 import type { TaskKey } from '../../stores/task-store.js';
 import type { EngineParts } from '../engine-parts.js';
@@ -6,10 +7,12 @@ import type { TaskLog } from '../log/task-log.js';
 import { Shares } from '../shares.js';
 import { Runaways } from './runaways.js';
 
-/** Wakes, by timers and signals, and expiries come in bursts, so one owner's take at most half of the places. */
+/** Wakes and expiries are background work. It comes in bursts, so one owner's takes at most half of the places. */
 const BACKGROUND_SHARE = 1;
-/** Those of all owners together leave this part to callers. */
+/** That of all owners together leaves this part to callers. */
 const CALLERS_PART = 1 / 8;
+/** Up to this part it competes like callers do, or steady callers would keep it waiting for ever. */
+const ASSURED_PART = 1 / 16;
 /** The part of the memory budget that the tasks of woken runs may fill. */
 const WAKES_PART = 1 / 2;
 
@@ -25,6 +28,8 @@ export class Places {
   private readonly wokenBytes: Shares;
   /** The places that shutdown waits for: all but those of runaways. */
   private busy = 0;
+  /** How many woken runs and cancel hooks are under way. */
+  private background = 0;
   private onIdle: (() => void) | undefined;
 
   constructor(parts: EngineParts) {
@@ -36,9 +41,12 @@ export class Places {
   /** Whether wakes and expiries must wait, whoever owns them. */
   get isCrowded(): boolean {
     const { shares, wokenBytes } = this;
-    return (
-      shares.total >= shares.limit * (1 - CALLERS_PART) || wokenBytes.total >= wokenBytes.limit
-    );
+    const part = this.isAssured ? 1 : 1 - CALLERS_PART;
+    return shares.total >= shares.limit * part || wokenBytes.total >= wokenBytes.limit;
+  }
+
+  private get isAssured(): boolean {
+    return this.background < this.shares.limit * ASSURED_PART;
   }
 
   hasRoom({ scope }: Task, isBackground = false): boolean {
@@ -46,26 +54,41 @@ export class Places {
     if (!isBackground) return this.shares.hasRoom(owner);
     return (
       !this.isCrowded &&
-      this.shares.hasRoom(owner, BACKGROUND_SHARE) &&
+      this.shares.hasRoom(owner, this.isAssured ? SHARE : BACKGROUND_SHARE) &&
       this.wokenBytes.hasRoom(owner)
     );
   }
 
   /**
-   * Counts a task's memory as that of a woken run while `begin` stores its turn, and then until the
+   * Counts a task, and its memory, as a woken run while `begin` stores its turn, and then until the
    * turn ends, if `begin` says that it runs.
    */
   async weighWake<T>(
     { key, memoryBytes }: TaskLog,
     begin: (running: (ended: Promise<void>) => void) => Promise<T>,
   ): Promise<T> {
-    const add = (bytes: number) => this.wokenBytes.add(ownerIn(key.scope), bytes);
+    const count = (change: 1 | -1) => {
+      this.background += change;
+      this.wokenBytes.add(ownerIn(key.scope), change * memoryBytes);
+    };
     let turn = Promise.resolve();
-    add(memoryBytes);
+    count(1);
     try {
       return await begin((ended) => void (turn = ended));
     } finally {
-      void turn.then(() => add(-memoryBytes));
+      void turn.then(() => count(-1));
+    }
+  }
+
+  /** Takes a place without asking, for as long as a task's cancel hooks run. */
+  async forHooks(task: Task, run: () => Promise<unknown>): Promise<void> {
+    this.take(task);
+    this.background++;
+    try {
+      await run();
+    } finally {
+      this.background--;
+      this.leave(task);
     }
   }
 

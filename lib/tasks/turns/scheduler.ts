@@ -214,12 +214,12 @@ export class Scheduler {
     // The skill's own hooks are where its handler is. That process calls them once the lease lapses.
     const owedMs = log.clock.now() - log.fold.updatedAt / 1000;
     if (!this.hasHandler(log) && owedMs <= this.parts.settings.limits.idleTimeoutMs) return;
-    this.places.take(log.key);
-    // A turn that was running leaves its line by itself.
-    const left = log.runsHere ? undefined : this.lines.leave(log);
-    await callCancelHooks(this.parts, log, runner, context);
-    await left;
-    this.places.leave(log.key);
+    await this.places.forHooks(log.key, async () => {
+      // A turn that was running leaves its line by itself.
+      const left = log.runsHere ? undefined : this.lines.leave(log);
+      await callCancelHooks(this.parts, log, runner, context);
+      await left;
+    });
   }
 
   tick(now: number): void {
