@@ -84,6 +84,23 @@ describeWithPostgres("PostgresTaskStore's connections", () => {
     await observer.end();
   });
 
+  it('own up to unannounced commits when they first hear a replica that was there before', async () => {
+    const url = await postgres.server.createDatabase();
+    const slowReplica = new pg.Client(url);
+    const payloads: string[] = [];
+    await slowReplica.connect();
+    await slowReplica
+      .on('notification', ({ payload }) => payloads.push(payload))
+      .query('listen a2a_commits');
+    const says = (word: string) => until(word, () => payloads.some((text) => text.endsWith(word)));
+    const joiner = drive(await open(url));
+    await says('joined');
+    await joiner.create();
+    await slowReplica.query(`notify a2a_commits, 'slow present'`);
+    await says('was-alone');
+    await slowReplica.end();
+  });
+
   it('take commits while listings wait', async () => {
     const url = await postgres.server.createDatabase();
     const driver = drive(await open(url));
