@@ -10,14 +10,13 @@ import { POSTGRES } from './postgres-dialect.js';
  * nothing is escaped or parsed. An empty line is null.
  */
 
-const FIELD_TYPES: Record<keyof Omit<CommitRow, 'place'>, string> = {
+const FIELD_TYPES: Record<keyof Omit<CommitRow, 'place' | 'only_data'>, string> = {
   task_key: 'text',
   scope: 'text',
   after: 'bigint',
   after_tag: 'text',
   tag: 'text',
   data: 'text',
-  only_data: 'integer',
   control: 'integer',
   overtakes: 'integer',
   snapshot: 'integer',
@@ -45,32 +44,39 @@ const FIELD_TYPES: Record<keyof Omit<CommitRow, 'place'>, string> = {
 type Field = keyof typeof FIELD_TYPES;
 
 const FIELDS = Object.keys(FIELD_TYPES) as Field[];
+/** All that a commit has which only adds to the log, as that of a token or a step does. */
+const PLAIN_FIELDS: Field[] = ['task_key', 'after', 'after_tag', 'tag', 'data'];
 const A_FIELD = new RegExp(`:(${FIELDS.join('|')})\\b`, 'g');
 
-/** The arguments of {@link APPEND}, but for the retention. */
-export function appendArguments(rows: readonly CommitRow[], commits: readonly Commit[]): unknown[] {
+/** The function that applies a batch, and its arguments but for the retention. */
+export function callFor(
+  rows: readonly CommitRow[],
+  commits: readonly Commit[],
+): ['advance' | 'append', unknown[]] {
+  const arePlain = rows.every((row) => row.only_data && !row.summary && !row.blob_count);
   const lines: unknown[] = [];
   const later: number[] = [];
   for (const row of rows) {
     if (row.after !== undefined) later.push(lines.length);
-    for (const field of FIELDS) lines.push(row[field]);
+    for (const field of arePlain ? PLAIN_FIELDS : FIELDS) lines.push(row[field]);
   }
+  const used = lines.length;
   for (const { place } of rows) {
     for (const { name, data } of commits[place]!.blobs ?? []) lines.push(name, data);
   }
-  const onlyData = rows.every((row) => row.only_data || row.after === undefined);
-  return [lines.join('\n'), lines.length, rows.length, `{${later.join()}}`, onlyData];
+  const values = [lines.join('\n'), lines.length, `{${later.join()}}`];
+  return arePlain ? ['advance', values] : ['append', [...values, used]];
 }
 
 /** A field of the commit whose lines follow line number `start`. */
-function lineOf(field: Field, start = ':start'): string {
-  const line = `:lines[${start} + ${FIELDS.indexOf(field) + 1}]`;
+function lineOf(field: Field, start = ':start', fields = FIELDS): string {
+  const line = `:lines[${start} + ${fields.indexOf(field) + 1}]`;
   return FIELD_TYPES[field] === 'text' ? line : `cast(${line} as ${FIELD_TYPES[field]})`;
 }
 
 /** Makes a statement for one commit work on many, whose lines follow those in the column `start`. */
-function forEach(statement: string): string {
-  return statement.replace(A_FIELD, (_, field: Field) => lineOf(field, 'start'));
+function forEach(statement: string, fields = FIELDS): string {
+  return statement.replace(A_FIELD, (_, field: Field) => lineOf(field, 'start', fields));
 }
 
 /** Puts before some code the assignments that give it the fields of the loop's commit. */
@@ -82,11 +88,14 @@ function withFields(code: string): string {
 const log = logStatements(POSTGRES);
 const recount = `${log.count} into :unfinished; :change := 0; :added := 0`;
 
-/** Starting a statement costs more than a row does, so one moves all the tasks that exist. */
-const moveAll = (update: string) =>
-  `with moved (task, version, step, start) as (${forEach(update)}, start)
-    select array_agg(task), array_agg(version), array_agg(step), array_agg(start) from moved
-    into :tasks, :versions, :steps, :starts`;
+/** `:later` has the starts of the commits whose tasks exist. */
+const BATCH = ':text text, :line_count integer, :later integer[]';
+const LINES = `:lines text[] := string_to_array(:text, chr(10), '')`;
+const CHECK_LINES = `if cardinality(:lines) <> :line_count then raise 'A commit holds a line break.'; end if`;
+/** Starting a statement costs more than a row does, so each works on the whole batch where it can. */
+const moved = (update: string) => `moved (task, version, step, start) as (${update}, start)`;
+const ADD_COMMITS =
+  'insert into a2a_commits (task, version, tag, data) select task, version, :tag, :data';
 
 const create = `if :unfinished is null then ${recount}; end if;
       ${log.refusal} into :refused;
@@ -101,21 +110,35 @@ const create = `if :unfinished is null then ${recount}; end if;
         :tasks := array_append(:tasks, :task); :versions := array_append(:versions, 1); :starts := array_append(:starts, :start);
       end if;`;
 
-/** Gives a verdict for each commit, as JSON. `:later` has the starts of those whose tasks exist. */
+/** Applies a batch of plain commits. Gives the places, from 0, of those that it stored (benchmark: durable/steps). */
+export const ADVANCE = define(
+  'advance',
+  `(${BATCH}, :keep_ms bigint) returns text`,
+  `declare ${NOW}; ${LINES}; :stored text;
+begin
+  ${CHECK_LINES};
+  ${forEach(`with ${moved(log.advance)}, added as (${ADD_COMMITS} from moved)`, PLAIN_FIELDS)}
+  select json_agg(start / ${PLAIN_FIELDS.length}) from moved into :stored;
+  return :stored;
+end`,
+);
+
+/** Applies any batch, and gives a verdict for each commit. The blobs follow line number `:used`. */
 export const APPEND = define(
   'append',
-  '(:text text, :line_count integer, :commit_count integer, :later integer[], :are_only_data boolean, :keep_ms bigint) returns text',
+  `(${BATCH}, :used integer, :keep_ms bigint) returns text`,
   `declare
   ${FIELDS.map((field) => `:${field} ${FIELD_TYPES[field]};`).join(' ')}
-  ${NOW}; :lines text[] := string_to_array(:text, chr(10), ''); :used integer := :commit_count * ${FIELDS.length};
+  ${NOW}; ${LINES};
   :tasks bigint[]; :versions integer[]; :steps integer[]; :starts integer[]; :at integer;
   :name text; :task bigint; :version integer; :step integer; :refused text;
   :unfinished integer; :change integer := 0; :added integer := 0; :verdicts text[] := '{}';
 begin
-  if cardinality(:lines) <> :line_count then raise 'A commit holds a line break.'; end if;
-  if :later = '{}' then null;
-  elsif :are_only_data then ${moveAll(log.advance)};
-  else ${moveAll(log.extend)};
+  ${CHECK_LINES};
+  if :later <> '{}' then
+    with ${moved(forEach(log.extend))}
+    select array_agg(task), array_agg(version), array_agg(step), array_agg(start) from moved
+    into :tasks, :versions, :steps, :starts;
   end if;
   for :start in 0 .. :used - 1 by ${FIELDS.length} loop
     :at := array_position(:starts, :start); :version := :versions[:at];
@@ -142,8 +165,7 @@ begin
     end if;
     :verdicts := array_append(:verdicts, coalesce(cast(:version as text), '"' || :refused || '"'));
   end loop;
-  insert into a2a_commits (task, version, tag, data)
-  select ${forEach('task, version, :tag, :data')} from unnest(:tasks, :versions, :starts) as stored (task, version, start);
+  ${forEach(ADD_COMMITS)} from unnest(:tasks, :versions, :starts) as stored (task, version, start);
   return '[' || array_to_string(:verdicts, ',') || ']';
 end`,
 );

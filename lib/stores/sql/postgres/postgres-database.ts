@@ -3,7 +3,7 @@ import type { CommitRow, CursorRow, Verdict } from '../commit-rows.js';
 import type { DatabaseSettings, FoundLog, SqlDatabase } from '../sql-database.js';
 import type { StatementName, Step } from '../table-statements.js';
 import { VersionPoller } from '../version-poller.js';
-import { appendArguments } from './append-function.js';
+import { callFor } from './append-function.js';
 import { Connections, isFaultOfData, type Priority } from './connections.js';
 import { Notifications } from './notifications.js';
 import type { PostgresAddress } from './own-pool.js';
@@ -58,9 +58,12 @@ export class PostgresDatabase implements SqlDatabase {
   }
 
   async append(rows: CommitRow[], commits: readonly Commit[]): Promise<Verdict[]> {
-    const values = appendArguments(rows, commits);
-    const [row] = await this.call<{ value: string }>('urgent', 'append', values);
-    return JSON.parse(row!.value) as Verdict[];
+    const [purpose, values] = callFor(rows, commits);
+    const [row] = await this.call<{ value: string | null }>('urgent', purpose, values);
+    const results = JSON.parse(row!.value ?? '[]') as Verdict[];
+    if (purpose === 'append') return results;
+    const stored = new Set(results);
+    return rows.map(({ after }, at) => (stored.has(at) ? after! + 1 : 'stale'));
   }
 
   faultOfCommit(error: unknown): string | undefined {

@@ -2,7 +2,7 @@ import type { CursorRow } from '../commit-rows.js';
 import { logStatements } from '../log-statements.js';
 import { ARGUMENT_TYPES, tableStatements } from '../table-statements.js';
 import { AFTER_DELETE } from '../tables.js';
-import { APPEND } from './append-function.js';
+import { ADVANCE, APPEND } from './append-function.js';
 import { define, NOW } from './define-function.js';
 import { POSTGRES } from './postgres-dialect.js';
 
@@ -43,6 +43,7 @@ const statementCases = Object.entries(tableStatements(POSTGRES)).map(
 );
 
 export const FUNCTIONS = {
+  advance: ADVANCE,
   append: APPEND,
 
   /** The counterpart of `SqliteLog.read`. Being stable, it sees all logs as of one moment. */
