@@ -23,6 +23,10 @@ export function readParts(
 
 /** Reads one 1.0 part. */
 export function readPart(fields: Fields): Part {
+  // Nearly every part, and each token of a stream, is only this (benchmark: streams).
+  const { source } = fields;
+  if (typeof source.text === 'string' && Object.keys(source).length === 1)
+    return { text: source.text };
   const part = readContent(fields);
   const filename = fields.string('filename');
   if (filename) part.filename = filename;

@@ -20,6 +20,9 @@ const RELAY_MS = 10_000;
 /** A step goes on the timeline before it ends only if it takes this long, since that costs a write. */
 const SLOW_MS = 1000;
 
+/** A stream whose source never waits lets other work run after this long. */
+const HOG_MS = 10;
+
 /** How one attempt at a step ended. */
 type Outcome = { frame: StepFrame } & (KeptJson | { thrown: unknown });
 
@@ -105,6 +108,7 @@ export class Steps {
       const info = this.infoOf([journal.attempt.run!.number, call.key], 1);
       const signal = AbortSignal.any([info.signal, left.signal]);
       let bytes = 0;
+      let yieldedAt = performance.now();
       try {
         for await (const given of source({ ...info, signal })) {
           if (info.signal.aborted || left.signal.aborted) break;
@@ -113,7 +117,9 @@ export class Steps {
             throw journal.mistake(`${describe(call)} gave more than limits.maxTaskBytes`);
           }
           wake?.();
-          if (items.push(item) % 1000 === 0) await nextTurn();
+          if (items.push(item) % 256 > 0 || performance.now() - yieldedAt < HOG_MS) continue;
+          await nextTurn();
+          yieldedAt = performance.now();
         }
       } catch (error) {
         if (!left.signal.aborted) throw error;
