@@ -28,6 +28,8 @@ export interface SharedByCouriers {
   readonly settings: PushSettings;
   /** Set at shutdown: what can be sent at once still is, and nothing is waited for. */
   readonly closing: boolean;
+  /** Set late in a shutdown: the calls that are under way end, and no other begins. */
+  readonly isOutOfTime: boolean;
   failed(log: TaskLog, configId: string, failure: Failure, final: boolean): void;
 }
 
@@ -221,7 +223,8 @@ export class Courier implements Follower {
     const post = async () => {
       // After a stall another process may have taken over, and the store would know.
       if (!hasCourier(this.log)) await this.write(() => [this.lease()]);
-      return signal.aborted ? undefined : { failure: await this.post(lane, notification) };
+      if (signal.aborted || this.shared.isOutOfTime) return undefined;
+      return { failure: await this.post(lane, notification) };
     };
     for (let attempt = 1; ; attempt++) {
       const posted = await connections.with(payerOf(this.log.fold.owner), signal, post);

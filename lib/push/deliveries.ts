@@ -17,6 +17,9 @@ import { WebhookClient, type Failure } from './webhook-client.js';
 /** What a courier costs in memory beside its task. */
 const COURIER_BYTES = 16 * 1024;
 
+/** At shutdown, how long the calls that are under way may take. One that is cut off is made again. */
+const LAST_CALLS_MS = 2000;
+
 /** Starts a courier whenever this process writes to a task whose webhooks are behind. */
 export class Deliveries implements SharedByCouriers {
   readonly client: WebhookClient;
@@ -24,6 +27,7 @@ export class Deliveries implements SharedByCouriers {
   readonly logs: TaskLogs;
   readonly shortages: Shortages;
   closing = false;
+  isOutOfTime = false;
   private readonly shares: Shares;
   private readonly couriers = new Map<TaskLog, Courier>();
   /** The memory held by each task whose webhook has failed, and its sum for each owner. */
@@ -64,6 +68,8 @@ export class Deliveries implements SharedByCouriers {
     const idle = new Promise<void>((resolve) => (this.onIdle = resolve));
     for (const courier of this.couriers.values()) courier.changed();
     if (this.couriers.size > 0) await waitAtMost(ms, idle);
+    this.isOutOfTime = true;
+    if (this.couriers.size > 0) await waitAtMost(LAST_CALLS_MS, idle);
     for (const courier of this.couriers.values()) courier.lost();
     this.client.close();
   }

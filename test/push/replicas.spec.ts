@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { InMemoryTaskStore } from 'a2a-nest';
 import { onDurableStores } from '../security/each-store.js';
 import { chunksOf, statesOf } from '../support/skills.js';
 import { gate, message, until } from '../support/start-agent.js';
@@ -81,6 +83,25 @@ onDurableStores((connect) => {
 });
 
 describe('shutdown', () => {
+  it('lets a call that outlasts its time finish, so that the next process does not repeat it', async () => {
+    const stopping = gate();
+    const receiver = await startReceiver(async ({ number }) => {
+      // Shutdown leaves a second for deliveries, however short its time-out.
+      if (number === 1) await stopping.opened.then(() => sleep(1300));
+    });
+    const options = { store: new InMemoryTaskStore(), leaseMs: 5000, shutdownTimeoutMs: 1 };
+    const first = await startPusher(() => 'hello', options);
+    await first.sendWith({ url: receiver.url });
+    await until(() => receiver.calls.length > 0);
+    stopping.open();
+    await first.close();
+
+    await startPusher(() => 'hello', options);
+    await receiver.heard();
+    const bodies = receiver.calls.map(({ body }) => JSON.stringify(body));
+    expect(bodies).toEqual([...new Set(bodies)]);
+  });
+
   it.each([
     ['finishes', 10_000, 'completed'],
     ['is cut short', 1, 'failed'],
