@@ -1,3 +1,4 @@
+import { BlobGone } from './log/blobs.js';
 import { isOutage } from './log/store-client.js';
 
 interface Waiter {
@@ -25,7 +26,8 @@ export class Turnstile {
       return await operation();
     } catch (error) {
       // The waiting operations fail too, or each batch of them would sit through the same time-out.
-      if (isOutage(error)) while (this.first) this.take().reject(error);
+      if (isOutage(error) && !(error instanceof BlobGone))
+        while (this.first) this.take().reject(error);
       throw error;
     } finally {
       if (this.first) this.take().resolve();
