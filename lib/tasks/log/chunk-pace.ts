@@ -1,7 +1,7 @@
 /** Even on an idle agent, chunks that come faster than this share a commit, and so a socket write. */
 const SHORTEST_MS = 2;
 /** Just over the time in which a model gives three more tokens. */
-const LONGEST_MS = 115;
+const LONGEST_MS = 110;
 /** Chunks are gathered so that their commits take about this part of the store's time. */
 const SHARE = 1 / 10;
 /** A commit that takes longer than this is mostly on its way, which does not load the store. */
@@ -51,7 +51,7 @@ export class ChunkPace {
   /** Calls `go` after `ms`, or a little sooner, so that many tasks go on together and share a batch. */
   hold(ms: number, go: () => void): void {
     const now = performance.now();
-    const step = Math.ceil(ms / 12);
+    const step = Math.ceil(ms / 16);
     const at = Math.floor((now + ms) / step) * step;
     const waiting = this.held.get(at);
     if (waiting) return void waiting.push(go);
