@@ -3,7 +3,6 @@ import { invalidParams } from '../../../protocol/errors.js';
 import { splitUrl } from '../request-target.js';
 import { type HostRequest, NodeExchange } from './node-exchange.js';
 import { isUnknownToAgent, Platform } from './platform.js';
-import { toDictionary } from './to-dictionary.js';
 
 type Request = IncomingMessage & HostRequest & { _body?: boolean };
 type Next = (error?: unknown) => void;
@@ -56,8 +55,6 @@ export class ExpressPlatform extends Platform {
   private readonly readBody: Middleware = (request, response, next) => {
     const endpoint = this.endpointOf(request);
     if (!endpoint) return next();
-    // First, since the exchange adds a property to the request (benchmark: sends on Express).
-    toDictionary(request, 'method');
     const exchange = NodeExchange.of(endpoint, request, response);
     if (exchange.to.kind === 'unknown') return next();
     // Where a server in front has read the body, such as a cloud function's, its result stands.

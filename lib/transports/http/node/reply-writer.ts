@@ -6,7 +6,6 @@ import type { Gateway } from '../../core/gateway.js';
 import { type Chunk, Outflow, type Outlet } from '../../core/outflow.js';
 import { READER_STEP_BYTES } from '../../core/pace.js';
 import { lengthOf, type LiveBody, type Reply, writeBody } from '../reply.js';
-import { toDictionary } from './to-dictionary.js';
 
 /** What is used of Fastify's reply. */
 export interface FastifyReply {
@@ -51,8 +50,6 @@ export class ReplyWriter implements Outlet {
   send({ status, headers, body, live }: Reply): void {
     const { raw, flow } = this;
     if (this.isOver || raw.headersSent) return live?.close();
-    // Not for a stream, which would hold the larger object for as long as it is open.
-    if (!live && raw === this.response) toDictionary(raw, 'sendDate');
     if (body !== undefined) headers['content-length'] = lengthOf(body);
     this.writeHead(status, headers);
     // A short text goes out with the end, so nothing waits for room.
