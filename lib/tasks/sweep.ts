@@ -3,6 +3,7 @@ import { A2AError } from '../protocol/errors.js';
 import { TaskState } from '../protocol/task-state.js';
 import type { DueLane, TaskKey } from '../stores/task-store.js';
 import type { EngineParts } from './engine-parts.js';
+import type { EngineSettings } from './engine-settings.js';
 import { compact } from './log/compaction.js';
 import type { Entry, Wait } from './log/entries.js';
 import { UnreadableTask } from './log/log-reader.js';
@@ -46,6 +47,8 @@ export class Sweep {
   private readonly left = new Map<string, { version: number; until: number }>();
   /** Tasks whose owner had no place in the last pass. They are not read again until there is one. */
   private crowdedOut = new Map<string, { version: number; isBackground: boolean }>();
+  /** Settings under which a fold tells what it is due for, compaction aside. */
+  private readonly neverCompacting: EngineSettings;
   /** The pass under way, if there is one. */
   passing: Promise<void> | undefined;
 
@@ -54,7 +57,9 @@ export class Sweep {
     private readonly scheduler: Scheduler,
     private readonly lane: DueLane,
     private readonly findDue: (limit: number) => Promise<DueTask[]>,
-  ) {}
+  ) {
+    this.neverCompacting = { ...parts.settings, compactAfterMs: Infinity };
+  }
 
   /** Starts a pass, unless one is under way. */
   tick(): void {
@@ -138,9 +143,12 @@ export class Sweep {
   }
 
   private async handle(visit: Visit): Promise<boolean> {
-    const { log, version } = visit;
+    const { log } = visit;
     const { settings } = this.parts;
-    const due = log.fold.due(settings, log.clock.now());
+    // A timer that has run out goes before a compaction, which the store may refuse for good.
+    const timerAt = this.timerOf(log);
+    const now = log.clock.now();
+    const due = log.fold.due(timerAt <= now ? this.neverCompacting : settings, now);
     const hasHandler = this.scheduler.hasHandler(log);
     if (due?.reason === 'turn') {
       return hasHandler ? !log.runsHere && this.recoverTurn(visit) : this.failIfStranded(visit);
@@ -155,7 +163,7 @@ export class Sweep {
     // A migration leaves the pauses of format 1 in the urgent lane, where hooks are not paced.
     if (due?.reason === 'pause' && this.lane === 'urgent') return this.write(visit, () => []);
     if (due && 'at' in due && due.at <= log.clock.now()) {
-      if (due.reason === 'compaction') return (await compact(log, version)) !== undefined;
+      if (due.reason === 'compaction') return this.compact(visit, timerAt);
       const isOver = ({ fails, until }: Wait) => fails && until <= log.clock.now();
       if (due.reason === 'wait' && !log.fold.run!.waits!.some(isOver)) {
         return hasHandler ? this.wake(visit) : this.failIfStranded(visit);
@@ -165,6 +173,24 @@ export class Sweep {
     }
     // An empty commit sets the due time anew, and starts the delivery of webhooks that are behind.
     return this.write(visit, () => [], { upkeep: this.lane === 'background' });
+  }
+
+  /** When the task's wait or pause runs out, on the store's clock. */
+  private timerOf({ fold, clock }: TaskLog): number {
+    const due = fold.due(this.neverCompacting, clock.now());
+    return due && 'at' in due ? due.at : Infinity;
+  }
+
+  /** If the store refuses the snapshot, the task is passed over, though not beyond `timerAt`. */
+  private async compact({ log, version }: Visit, timerAt: number): Promise<boolean> {
+    try {
+      return (await compact(log, version)) !== undefined;
+    } catch (error) {
+      if (!(error instanceof StoreRefusal)) throw error;
+      const until = performance.now() + Math.min(SKIP_MS, timerAt - log.clock.now());
+      this.hopeless.set(log.key.id, { version, until });
+      return false;
+    }
   }
 
   /**
