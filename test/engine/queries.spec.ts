@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TaskState } from 'a2a-nest';
+import { A2AService, InMemoryTaskStore, TaskState } from 'a2a-nest';
 import { artifactText, as, chunksOf, HEADER_AUTH, skill } from '../support/skills.js';
 import { collect, gate, message, startAgent, until } from '../support/start-agent.js';
 
@@ -116,4 +116,22 @@ it('gives each of a crowd of subscribers every chunk while the task runs', async
   heard.open();
   expect(new Set(texts)).toEqual(new Set(['abcde']));
   await Promise.all(streams.map(collect));
+});
+
+it('stops reading a task that changes without a break once its caller has the answer', async () => {
+  const store = new InMemoryTaskStore();
+  const agent = await startAgent({ options: { store } });
+  const { id } = await agent.send('hi');
+  const { logs } = agent.app.get(A2AService).engine;
+  await until(() => logs.all().length === 0);
+  const watch = jest.spyOn(store, 'watch');
+  const read = store.read.bind(store);
+  // Each read is overtaken by the notice of another replica's commit.
+  const reads = jest.spyOn(store, 'read').mockImplementation((...args) => {
+    if (reads.mock.calls.length < 100) watch.mock.lastCall[1](Infinity);
+    return read(...args);
+  });
+  await agent.call('GetTask', { id });
+  await until(() => logs.all().length === 0);
+  expect(reads.mock.calls.length).toBeLessThanOrEqual(2);
 });

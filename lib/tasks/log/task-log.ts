@@ -96,6 +96,8 @@ export class TaskLog extends LogMirror {
   open(): this {
     if (this.users++ === 0) {
       this.unwatch = this.shared.client.store.watch(this.key, (version) => {
+        // The pump has the log open too, and would read on for no one while notices keep coming.
+        if (this.pumping && this.users === 1) return;
         // The commit after ours is either the one in flight, or will make that one stale.
         if (version > this.fold.version + (this.writing ? 1 : 0)) this.poll();
       });
