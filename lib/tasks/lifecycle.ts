@@ -135,7 +135,7 @@ export class Lifecycle {
 
   async close(): Promise<void> {
     this.unwatchEvictions?.();
-    if (this.opened) await this.parts.logs.client.store.close?.();
+    if (this.opened) await this.parts.logs.client.close();
     this.opened = false;
   }
 

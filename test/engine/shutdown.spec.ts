@@ -3,6 +3,7 @@ import { Injectable } from '@nestjs/common';
 import {
   A2AEventBus,
   A2AHealthIndicator,
+  A2AService,
   AgentSkill,
   InMemoryTaskStore,
   TaskState,
@@ -155,4 +156,29 @@ it('lets the cancel hook of a running task finish before shutdown ends', async (
   await agent.call('CancelTask', { id });
   await agent.close();
   expect(cleaned).toBe(true);
+});
+
+it('calls its store no more once it has closed it', async () => {
+  const [reading, answer] = [gate(), gate()];
+  const store = new InMemoryTaskStore();
+  const agent = await startAgent({ options: { store, shutdownTimeoutMs: 0 } });
+  const service = agent.app.get(A2AService);
+  const { id } = await agent.send('hi');
+  const read = store.read.bind(store);
+  const reads = jest.spyOn(store, 'read').mockImplementation(async (...args) => {
+    reading.open();
+    await answer;
+    return read(...args);
+  });
+  const first = service.getTask({ id });
+  await reading;
+  const second = service.getTask({ id }).catch((error) => error);
+
+  await agent.close();
+  answer.open();
+  await first;
+  expect([(await second).message, reads.mock.calls.length]).toEqual([
+    'The agent is shutting down',
+    1,
+  ]);
 });

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { A2AError, unavailable } from '../../protocol/errors.js';
+import { A2AError, shuttingDown, unavailable } from '../../protocol/errors.js';
 import type { Part } from '../../protocol/types.js';
 import {
   StoreFormatError,
@@ -36,6 +36,7 @@ export class StoreClient {
   failedAt = -Infinity;
   private readonly reads: Batcher<LogCursor, ReadResult>;
   private down = false;
+  private isClosed = false;
   private readonly logger = new Logger('A2A');
 
   constructor(
@@ -119,6 +120,12 @@ export class StoreClient {
     this.clock.observe(microseconds / 1000, askedAt, performance.now());
   }
 
+  /** Closes the store. Work that has outlasted the shutdown is refused from then on. */
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await this.store.close?.();
+  }
+
   private async append(commits: Commit[]): Promise<AppendResult[]> {
     const start = performance.now();
     const results = await this.call(() => this.store.append(commits));
@@ -128,6 +135,7 @@ export class StoreClient {
 
   /** A call that can fail by its own size says nothing of whether leases could be renewed. */
   private async call<T>(operation: () => Promise<T>, meansOutage = true): Promise<T> {
+    if (this.isClosed) throw shuttingDown();
     let timer: NodeJS.Timeout | undefined;
     try {
       const result = await new Promise<T>((resolve, reject) => {
