@@ -43,10 +43,11 @@ export interface LogPosition {
 }
 
 /**
- * Due tasks are asked for lane by lane, so that a backlog of `background` work (expired pauses,
- * compaction) cannot delay what is `urgent` (lapsed leases, webhooks).
+ * Due tasks are asked for lane by lane, so that a backlog in one cannot delay another. The lanes
+ * are `urgent` (lapsed leases, webhooks), `wakes` (suspended runs that are to go on) and
+ * `background` (expired pauses, compaction).
  */
-export type DueLane = 'urgent' | 'background';
+export type DueLane = 'urgent' | 'wakes' | 'background';
 
 /**
  * One addition to a task's log, with all that changes along with it. Every text in it is opaque to

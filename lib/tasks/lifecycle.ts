@@ -36,7 +36,7 @@ export class Lifecycle {
   ) {
     const { logs } = parts;
     logs.onCommit((log) => this.own?.note(log));
-    this.sweeps = (['urgent', 'background'] as const).map((lane) => {
+    this.sweeps = (['urgent', 'wakes', 'background'] as const).map((lane) => {
       const findDue = async (limit: number) =>
         this.own?.takeDue(lane, limit) ?? logs.client.due(logs.agent, lane, limit);
       return new Sweep(parts, scheduler, lane, findDue);

@@ -100,8 +100,10 @@ export class Sweep {
         const wanted = page.filter((task) => !skipped.has(task.key.id) && !isCrowdedOut(task));
         if (wanted.length > 0) await this.visitAll(wanted, skipped);
       }
-      // What has no place now would only be read, and passed over.
-      if (skipped.size >= PAGE_SIZE && this.scheduler.places.isCrowded) return;
+      // What has no place now would only be read, and passed over. The urgent lane goes on, since
+      // webhooks and turns that are to fail need no place.
+      const isStuck = skipped.size >= PAGE_SIZE && this.scheduler.places.isCrowded;
+      if (isStuck && this.lane !== 'urgent') return;
       more = due.length === limit;
     }
   }
@@ -112,7 +114,7 @@ export class Sweep {
       if (!(await this.visit(key, version, hooks))) skipped.add(key.id);
     });
     await Promise.all(visits);
-    if (this.lane === 'urgent') return;
+    if (this.lane !== 'background') return;
     await waitAtMost(this.parts.settings.leaseMs, Promise.all(hooks));
   }
 

@@ -56,7 +56,7 @@ describe('a task that another process has left', () => {
   const sweeps = async () => {
     const clock = await startAgent({ options: { leaseMs: 200 } });
     const due = jest.spyOn(clock.app.get(TaskStore), 'due');
-    await until(() => due.mock.calls.length >= 3);
+    await until(() => due.mock.calls.filter(([, lane]) => lane === 'urgent').length >= 3);
     await clock.close();
   };
   const getTask = () => ({ jsonrpc: '2.0', id: 1, method: 'GetTask', params: { id } });

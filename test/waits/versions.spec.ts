@@ -56,7 +56,8 @@ async function replica(providers, options = {}) {
       }),
     /** Waits until `count` tasks are due, and this replica has swept over them. */
     async passesOver(count = 1) {
-      await until(async () => (await store.due('default', 'urgent', 100)).length >= count);
+      const due = () => ['urgent', 'wakes'].map((lane) => store.due('default', lane, 100));
+      await until(async () => (await Promise.all(due())).flat().length >= count);
       const { sweeps } = view;
       await until(() => view.sweeps >= sweeps + 3);
     },

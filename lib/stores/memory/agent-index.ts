@@ -19,6 +19,7 @@ export class AgentIndex<Task extends IndexedTask> {
   bytes = 0;
   readonly lanes: Record<DueLane, DueTasks<Task>> = {
     urgent: new DueTasks(),
+    wakes: new DueTasks(),
     background: new DueTasks(),
   };
   /** An id has an array only while several scopes use it. */

@@ -6,13 +6,14 @@ import { StoreFormatError, type TaskKey } from '../task-store.js';
  * script can change a task and all of its indexes at once, on a cluster too. A task's NAME is
  * `SCOPE:ID`. No part of a key holds a colon or a brace.
  *
- * A shard has the key `format`, and five indexes for each agent:
+ * A shard has the key `format`, and six indexes for each agent:
  *
  *   records:AGENT     hash    NAME for a task's record, `claim:SCOPE:KEY` for `UNTIL:ID`,
  *                             `unfinished:SCOPE` and `:held` for counts
  *   lists:AGENT       zset    `LIST:STATE:TIME:ID:SCOPE:SKILL` for each list that a task is in, and
  *                             `i:ID:SCOPE`, in lexical order
  *   due:AGENT         zset    NAME, by due time in the urgent lane
+ *   wakes:AGENT       zset    the same for the lane of wakes
  *   background:AGENT  zset    the same for the background lane
  *   expiring:AGENT    zset    NAME, by the time at which the task expires
  *

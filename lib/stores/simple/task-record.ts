@@ -100,7 +100,8 @@ function isWhole(record: StoredRecord): boolean {
       Number.isFinite,
     ) &&
     (retainedAt === null || Number.isFinite(retainedAt)) &&
-    (due === null || (Number.isFinite(due.at) && ['urgent', 'background'].includes(due.lane))) &&
+    (due === null ||
+      (Number.isFinite(due.at) && ['urgent', 'wakes', 'background'].includes(due.lane))) &&
     areTexts(partNames(parts)) &&
     areTexts(tail) &&
     tail.length > 0 &&

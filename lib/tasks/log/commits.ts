@@ -84,14 +84,14 @@ function dueOf(
   const due = next.due(settings, clock.now());
   if (!due) return null;
   if ('at' in due) {
-    const lane = due.reason === 'wait' ? 'urgent' : 'background';
+    const lane = due.reason === 'wait' ? 'wakes' : 'background';
     return { inMs: Math.max(0, Math.ceil(due.at - clock.now())), lane };
   }
   if (due.reason === 'turn' && next.turnCount === fold.turnCount) {
     // Only the runner extends a turn's lease, and a turn that it gives up is due at once.
     if (next.runner === fold.runner && leaseMs === undefined) return undefined;
     if (next.runner === undefined) leaseMs ??= 0;
-  } else if (isLeftToOthers && next.needsRunner) leaseMs = 0;
+  } else if (isLeftToOthers && next.needsRunner) return { inMs: 0, lane: 'wakes' };
   const lane = due.reason === 'cleanup' ? 'background' : 'urgent';
   return { inMs: leaseMs ?? settings.leaseMs, lane };
 }

@@ -72,6 +72,16 @@ export const dueCases: Cases = {
     same((await t.due('background', 5)).length, 5);
   },
 
+  async 'keeps wakes in a lane of their own'(t) {
+    const key = await t.create({ due: dueIn(0, 'wakes') });
+    const lanes = () => Promise.all([t.due('urgent'), t.due('wakes'), t.due('background')]);
+    await becomesDue(t, key, 'wakes');
+    same(await lanes(), [[], [{ key, version: 1 }], []]);
+    await t.put(key, 1, { due: dueIn(0) });
+    await becomesDue(t, key);
+    same(await lanes(), [[{ key, version: 2 }], [], []]);
+  },
+
   async 'names finished tasks too'(t) {
     const key = await t.create({ due: dueIn(0) });
     await t.put(key, 1, finished());

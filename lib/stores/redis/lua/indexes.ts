@@ -130,7 +130,7 @@ local function settleIndexes(keepsUrgent)
       if last or held <= changes.held then
         local expiresAt = last and string.format('%d', last + math.min(ttl, ${MAX_GRACE_MS}))
         local urgent = not keepsUrgent and index.urgent or nil
-        for _, key in ipairs({index.records, index.lists, index.expiring, index.background, urgent}) do
+        for _, key in ipairs({index.records, index.lists, index.expiring, index.wakes, index.background, urgent}) do
           if last then call('PEXPIREAT', key, expiresAt) else call('PERSIST', key) end
         end
       end

@@ -32,6 +32,7 @@ local function indexOf(item)
     shard = shard, agent = agent, records = records,
     lists = shard .. 'lists:' .. agent,
     urgent = shard .. 'due:' .. agent,
+    wakes = shard .. 'wakes:' .. agent,
     background = shard .. 'background:' .. agent,
     expiring = shard .. 'expiring:' .. agent,
   }

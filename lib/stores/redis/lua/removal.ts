@@ -12,7 +12,7 @@ local function removeTask(task)
   call('ZREM', index.lists, idEntryOf(task))
   if task.damaged then
     -- Its entries in the lists cannot be found without its record. Listings drop them.
-    for _, key in ipairs({index.urgent, index.background, index.expiring}) do call('ZREM', key, task.name) end
+    for _, key in ipairs({index.urgent, index.wakes, index.background, index.expiring}) do call('ZREM', key, task.name) end
     return
   end
   unlist(task)
