@@ -3,12 +3,14 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Logger } from '@nestjs/common';
 import { PostgresTaskStore } from 'a2a-nest/postgres';
 import { SqliteTaskStore } from 'a2a-nest/sqlite';
 import Database from 'better-sqlite3';
 import pg from 'pg';
 import { describeWithPostgres, queryOnce } from '../../../test/support/postgres-server.js';
 import { usePostgres } from '../../../test/support/postgres-stores.js';
+import { startRelay } from '../../../test/support/tcp-relay.js';
 import { TaskState } from '../../protocol/task-state.js';
 import { commit, HOUR, position, times, until } from '../../testing/store-contract/store-driver.js';
 import { storeKey } from '../store-keys.js';
@@ -243,6 +245,51 @@ describeWithPostgres('The migration of PostgreSQL', () => {
     await subject.expectAllIn(await open(subject));
   });
 
+  it('is rolled back if its process dies while the server is at work', async () => {
+    const subject = await format1();
+    const url = new URL(subject.url);
+    const relay = await startRelay(Number(url.port));
+    url.port = String(relay.port);
+    await subject.run('begin; table a2a_format');
+    const booting = postgres.open(url.href).catch((error) => error);
+    await until('it waits', async () => (await queryOnce(subject.url, waiting)).length > 0);
+    relay.close();
+    expect(await booting).toHaveProperty('message');
+    await subject.run('commit');
+    await subject.run("select pg_advisory_xact_lock(hashtext('a2a-nest migration'))");
+    expect(await subject.run('table a2a_format')).toEqual([{ version: 1 }]);
+  });
+
+  describe('during a backup', () => {
+    afterEach(() => jest.restoreAllMocks());
+
+    async function bootBehindBackup() {
+      const subject = await format1();
+      const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => undefined);
+      await subject.run("set application_name = 'backup'; begin; table a2a_tasks");
+      const booting = open(subject).catch((error) => error);
+      await until('it says that it waits', async () => warn.mock.calls.length > 0);
+      expect(warn.mock.calls[0]![0]).toMatch(/waits up to 30 s .*\(pid \d+, backup\)/);
+      return { subject, booting };
+    }
+
+    it('lets release 0.1 write, and goes on when the backup ends', async () => {
+      const { subject, booting } = await bootBehindBackup();
+      await until('it tries again', async () => (await queryOnce(subject.url, waiting)).length > 0);
+      await queryOnce(subject.url, 'update a2a_tasks set version = version');
+      await subject.run('commit');
+      await subject.expectAllIn(await booting);
+    });
+
+    it('ends in an error that names the backup', async () => {
+      const { subject, booting } = await bootBehindBackup();
+      const now = performance.now.bind(performance);
+      jest.spyOn(performance, 'now').mockImplementation(() => now() + HOUR);
+      expect((await booting).message).toMatch(/not migrated.*backup\).*Boot again/);
+      expect(await subject.run('table a2a_format')).toEqual([{ version: 1 }]);
+    });
+  });
+
   it('outlasts a write of release 0.1 that takes its locks in another order', async () => {
     const subject = await format1();
     await subject.run(
@@ -260,7 +307,7 @@ describeWithPostgres('The migration of PostgreSQL', () => {
   it('works under a publication of all tables, and under the time limits of an app', async () => {
     const subject = await format1();
     await subject.run('create publication p for all tables');
-    await subject.run('begin; table a2a_log');
+    await subject.run('begin; lock table a2a_log in share update exclusive mode');
     const booting = postgres.open(
       `${subject.url}?statement_timeout=500&lock_timeout=1&query_timeout=500`,
     );

@@ -6,6 +6,7 @@ const QUERY_TIMEOUT_MS = 30_000;
 const CHECK_EVERY_MS = 10_000;
 const POOL_SIZE = 3;
 const DEADLOCK = '40P01';
+const LOCK_TIMEOUT = '55P03';
 const ATTEMPTS = 3;
 
 /** Leases depend on `urgent` queries, so those never wait behind a listing or a large file. */
@@ -52,12 +53,11 @@ export class Connections {
     priority: Priority,
     text: string,
     values?: unknown[],
-    timeoutMs?: number,
   ): Promise<Row[]> {
     for (let attempt = 1; ; attempt++) {
       const client = await this.connect(this.pools[priority]);
       try {
-        const rows = await timed<Row>(client, text, values, timeoutMs);
+        const rows = await timed<Row>(client, text, values);
         client.release();
         return rows;
       } catch (error) {
@@ -65,6 +65,23 @@ export class Connections {
         client.release(!isFaultOfData(error));
         if (sqlState(error) !== DEADLOCK || attempt === ATTEMPTS) throw error;
       }
+    }
+  }
+
+  /**
+   * Runs a long script as a transaction. The commit is sent only once the script has answered, so
+   * the server rolls it back if this process has died meanwhile.
+   */
+  async transact(script: string, timeoutMs: number): Promise<void> {
+    const client = await this.connect(this.pools.bulk);
+    try {
+      await timed(client, `begin; ${script}`, undefined, timeoutMs);
+      await timed(client, 'commit', undefined, timeoutMs);
+      client.release();
+    } catch (error) {
+      // Closing the connection rolls the transaction back.
+      client.release(true);
+      throw error;
     }
   }
 
@@ -130,6 +147,12 @@ async function serverOf(client: PoolClient): Promise<string> {
 function sqlState(error: unknown): string | undefined {
   const { severity, code } = error as { severity?: string; code?: string };
   return severity === undefined ? undefined : code;
+}
+
+/** Whether a statement failed only because another session had a lock that it needed. */
+export function isLockedOut(error: unknown): boolean {
+  const code = sqlState(error);
+  return code === LOCK_TIMEOUT || code === DEADLOCK;
 }
 
 /**

@@ -17,14 +17,31 @@ const SKILL = `old.agent || '/' || coalesce((select case when id ~ '^"[A-Za-z0-9
 
 const NEW_TABLES = 'a2a_tasks, a2a_commits, a2a_summaries, a2a_blobs, a2a_counts, a2a_format';
 
-function upgrade(): string[] {
-  return [
-    ...EMPTY_FORMAT_1,
-    // A replica of release 0.1 may be writing, and takes these locks in more than one order.
-    `loop begin
-  lock table a2a_tasks, a2a_scopes, a2a_claims, a2a_log;
+const LOCK_OLD_TABLES = 'lock table a2a_tasks, a2a_scopes, a2a_claims, a2a_log';
+
+/** A replica of release 0.1 may be writing, and takes these locks in more than one order. */
+const LOCK_PATIENTLY = [
+  `loop begin
+  ${LOCK_OLD_TABLES};
   exit;
 exception when deadlock_detected then null; end; end loop`,
+];
+
+/** Fails with a lock timeout if the tables are in use for long. */
+const LOCK_BRIEFLY = [
+  // This lock holds up no query. An autovacuum gives way to it, but only after a second.
+  "set local lock_timeout = '3s'",
+  `${LOCK_OLD_TABLES} in share update exclusive mode`,
+  // Every query of release 0.1 queues behind a wait for this one.
+  "set local lock_timeout = '250ms'",
+  LOCK_OLD_TABLES,
+  "set local lock_timeout = '3s'",
+];
+
+function upgrade(lock: string[]): string[] {
+  return [
+    ...EMPTY_FORMAT_1,
+    ...lock,
     "select coalesce(relacl, acldefault('r', relowner)) from pg_class where oid = to_regclass('a2a_tasks') into _rights",
     ...upgradeSteps(POSTGRES, SKILL),
     // Whoever could use the old tables can use the new ones.
@@ -51,9 +68,10 @@ end loop`,
 
 /**
  * One statement that takes an empty database, or one of format 1, to format 2, and adds the
- * functions that are missing. Replicas that run it at the same time take turns.
+ * functions that are missing. Replicas that run it at the same time take turns. A caller that
+ * `retries` gets a statement that soon gives up its wait for tables that are in use.
  */
-export function postgresMigration(schema: string | undefined): string {
+export function postgresMigration(schema: string | undefined, { retries = false } = {}): string {
   // The catalogue is queried because its cache, which to_regclass reads, may predate the lock.
   const findSchema = schema
     ? // IF NOT EXISTS would need the right to create schemas even where this one exists.
@@ -79,7 +97,7 @@ ${script([
   select version from a2a_format into _format;
 end if`,
   `if _format > ${FORMAT} then raise 'The tables of a2a-nest have format %, and this SQL is for format ${FORMAT}.', _format; end if`,
-  `if coalesce(_format, 0) < ${FORMAT} then\n${script(upgrade())}end if`,
+  `if coalesce(_format, 0) < ${FORMAT} then\n${script(upgrade(retries ? LOCK_BRIEFLY : LOCK_PATIENTLY))}end if`,
   ...functions,
   "perform set_config('search_path', _path, true)",
 ])}end $migration$;

@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Logger } from '@nestjs/common';
 import { needsMigration, notMigrated } from '../format.js';
-import type { Connections } from './connections.js';
+import { isLockedOut, type Connections } from './connections.js';
 import { qualify } from './postgres-dialect.js';
 import { FUNCTIONS } from './postgres-functions.js';
 import { postgresMigration } from './postgres-migration.js';
@@ -9,6 +11,11 @@ const WHAT = 'The PostgreSQL database';
 const MIGRATION_TIMEOUT_MS = 24 * 3_600_000;
 /** Limits that an app sets for its queries would end the migration of a large database. */
 const NO_LIMITS = 'set local statement_timeout = 0; set local lock_timeout = 0;';
+/** A process that hangs, or is cut off, before it commits must not keep the tables locked. */
+const IDLE_LIMIT = "set local idle_in_transaction_session_timeout = '30s';";
+/** How long a boot keeps trying to lock the tables, and how long it leaves them alone in between. */
+const LOCKED_OUT_MS = 30_000;
+const PAUSE_MS = 1000;
 
 /** Checks the database, and gives it the tables and functions of this release if it may. */
 export async function setUp(
@@ -23,13 +30,53 @@ export async function setUp(
     if (!migrate) throw notMigrated(WHAT, 'the functions of this release');
   }
   try {
-    const sql = NO_LIMITS + postgresMigration(schema);
-    await connections.query('bulk', sql, undefined, MIGRATION_TIMEOUT_MS);
+    await runMigration(connections, schema);
   } catch (error) {
     // A newer release may have got there first.
     await isBehind();
     throw error;
   }
+}
+
+/** Tries again while other sessions use the tables. Release 0.1 is served between the tries. */
+async function runMigration(connections: Connections, schema: string | undefined): Promise<void> {
+  const sql = NO_LIMITS + IDLE_LIMIT + postgresMigration(schema, { retries: true });
+  let giveUpAt: number | undefined;
+  for (;;) {
+    try {
+      return await connections.transact(sql, MIGRATION_TIMEOUT_MS);
+    } catch (error) {
+      if (!isLockedOut(error)) throw error;
+      if (giveUpAt === undefined) {
+        giveUpAt = performance.now() + LOCKED_OUT_MS;
+        new Logger('PostgresTaskStore').warn(
+          `The migration waits up to ${LOCKED_OUT_MS / 1000} s for ${await lockHolder(connections, schema)}.`,
+        );
+      } else if (performance.now() >= giveUpAt) {
+        throw new Error(
+          `${WHAT} was not migrated, because of ${await lockHolder(connections, schema)}. ` +
+            'Nothing was changed. Boot again once that backup or transaction has ended.',
+          { cause: error },
+        );
+      }
+    }
+    await sleep(PAUSE_MS);
+  }
+}
+
+/** Describes the session that has had a lock on the tables for longest, as far as this role can see. */
+async function lockHolder(connections: Connections, schema: string | undefined): Promise<string> {
+  const tables = ['tasks', 'scopes', 'claims', 'log', 'format'];
+  const [holder] = await connections.query<{ name: string }>(
+    'bulk',
+    `select concat_ws(', ', 'pid ' || pid, nullif(application_name, '')) as name
+       from pg_locks join pg_stat_activity using (pid)
+      where granted and database = datid and datname = current_database()
+        and relation in (select to_regclass(name) from unnest($1::text[]) as name)
+      order by xact_start nulls first limit 1`,
+    [tables.map((table) => qualify(schema, `a2a_${table}`))],
+  );
+  return `another session${holder ? ` (${holder.name})` : ''} that holds a lock on the tables of a2a-nest`;
 }
 
 async function formatOf(connections: Connections, schema: string | undefined): Promise<number> {
