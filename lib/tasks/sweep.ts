@@ -11,12 +11,13 @@ import type { DecisionOptions } from './log/pending-writes.js';
 import { StoreRefusal, type TaskLog } from './log/task-log.js';
 import { isOutOfRoom } from './memory-budget.js';
 import type { DueTask } from './own-tasks.js';
+import type { Pacer } from './pacer.js';
 import { withCallsOwed } from './runs/open-calls.js';
 import type { Scheduler } from './turns/scheduler.js';
 import { abandonEntries, statusEntry, wakeEntries } from './turns/transitions.js';
 import { waitAtMost } from './wait-at-most.js';
 
-/** How many due tasks are handled at once, and so how many cancel hooks a lane starts together. */
+/** How many due tasks make a page, and so how many cancel hooks a lane starts together. */
 const PAGE_SIZE = 100;
 const MAX_SKIPPED = 30_000;
 /** How long a task that this process could not handle is passed over, unless it changes. */
@@ -49,6 +50,7 @@ export class Sweep {
   private crowdedOut = new Map<string, { version: number; isBackground: boolean }>();
   /** Settings under which a fold tells what it is due for, compaction aside. */
   private readonly neverCompacting: EngineSettings;
+  private readonly pacer: Pacer;
   /** The pass under way, if there is one. */
   passing: Promise<void> | undefined;
 
@@ -59,6 +61,7 @@ export class Sweep {
     private readonly findDue: (limit: number) => Promise<DueTask[]>,
   ) {
     this.neverCompacting = { ...parts.settings, compactAfterMs: Infinity };
+    this.pacer = scheduler.newPacer();
   }
 
   /** Starts a pass, unless one is under way. */
@@ -131,10 +134,11 @@ export class Sweep {
     if (this.hopeless.get(key.id)?.version === version) return false;
     const left = this.left.get(key.id);
     if (left?.version === version && this.parts.logs.client.clock.now() <= left.until) return false;
+    const { pacer } = this;
+    const handle = (log: TaskLog) =>
+      this.handle({ log, version, hooks }).finally(() => pacer.weigh(log));
     try {
-      return await this.parts.logs.with(key.scope, key.id, (log) =>
-        this.handle({ log, version, hooks }),
-      );
+      return await pacer.pass(() => this.parts.logs.with(key.scope, key.id, handle));
     } catch (error) {
       if (error instanceof UnreadableTask || error instanceof StoreRefusal || isTooLarge(error)) {
         if (isTooLarge(error)) this.logger.error(`Task ${key.id} is left alone. ${error.message}`);

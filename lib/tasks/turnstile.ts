@@ -2,6 +2,7 @@ import { BlobGone } from './log/blobs.js';
 import { isOutage } from './log/store-client.js';
 
 interface Waiter {
+  readonly isAlone: boolean;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
   next?: Waiter;
@@ -15,13 +16,18 @@ export class Turnstile {
   private first: Waiter | undefined;
   private last: Waiter | undefined;
   private inside = 0;
+  /** Whether the operation that entered last wants no other beside it. */
+  private isAlone = false;
   private onIdle: (() => void) | undefined;
 
-  constructor(private readonly limit: number) {}
+  /** `limit` is asked each time, so it may change. One operation may always enter. */
+  constructor(private readonly limit: () => number) {}
 
-  async pass<T>(operation: () => Promise<T>): Promise<T> {
-    if (this.inside < this.limit) this.inside++;
-    else await new Promise<void>((resolve, reject) => this.add({ resolve, reject }));
+  /** With `isAlone`, the operation waits for those inside to end, and later ones wait for it. */
+  async pass<T>(operation: () => Promise<T>, isAlone = false): Promise<T> {
+    if (this.first || !this.enter(isAlone)) {
+      await new Promise<void>((resolve, reject) => this.add({ isAlone, resolve, reject }));
+    }
     try {
       return await operation();
     } catch (error) {
@@ -30,14 +36,23 @@ export class Turnstile {
         while (this.first) this.take().reject(error);
       throw error;
     } finally {
-      if (this.first) this.take().resolve();
-      else if (--this.inside === 0) this.onIdle?.();
+      this.inside--;
+      while (this.first && this.enter(this.first.isAlone)) this.take().resolve();
+      if (this.inside === 0) this.onIdle?.();
     }
   }
 
   /** Resolves when no operation runs or waits. */
   idle(): Promise<void> {
     return new Promise((resolve) => (this.inside === 0 ? resolve() : (this.onIdle = resolve)));
+  }
+
+  /** Counts an operation in if there is room, and tells whether there was. */
+  private enter(isAlone: boolean): boolean {
+    if (this.inside > 0 && (isAlone || this.isAlone || this.inside >= this.limit())) return false;
+    this.isAlone = isAlone;
+    this.inside++;
+    return true;
   }
 
   private add(waiter: Waiter): void {

@@ -33,6 +33,7 @@ async function suspendRuns(count, { wait, owners = 0, bytes = 0, ...options }) {
   return {
     ...agent,
     runs,
+    ids,
     signalAll: (name = 'go') => Promise.allSettled(ids.map((id) => agent.service.signal(id, name))),
     /** Handles all that is due, so that every run that can get a place has one. */
     sweep: () => agent.service.engine.lifecycle.sweep(),
@@ -86,6 +87,54 @@ describe.each([
     await until(() => agent.runs.working >= 100);
     await agent.expectServed();
     await agent.expectAllToEnd();
+  });
+});
+
+describe('a burst of signals that overlaps a sweep', () => {
+  /** Holds back writes while it is stalled, so their tasks stay open. */
+  class StallingStore extends InMemoryTaskStore {
+    stall;
+    isHolding = false;
+    readIds = new Set();
+
+    async append(commits) {
+      this.isHolding = this.stall !== undefined;
+      await this.stall?.opened;
+      return super.append(commits);
+    }
+
+    read(cursors, maxBytes) {
+      if (this.stall) for (const { key } of cursors) this.readIds.add(key.id);
+      return super.read(cursors, maxBytes);
+    }
+  }
+
+  it.each([
+    ['small', 100, 50_000],
+    ['large', 12, 600_000],
+  ])('is stored whole, and leaves memory for callers, with %s tasks', async (_, count, bytes) => {
+    const store = new StallingStore();
+    const wait = (context) =>
+      Number(context.textContent) < count ? context.sleep('nap', HOUR) : context.waitFor('go');
+    const limits = { maxMemoryBytes: 16_000_000, idleTimeoutMs: 9 * HOUR };
+    const options = { limits, store, storeTimeoutMs: 60_000, compactAfterMs: 9 * HOUR };
+    const agent = await suspendRuns(2 * count, { wait, bytes, ...options });
+    const waiting = agent.ids.slice(count);
+    const other = await agent.send('hello', { metadata: { note: 'x'.repeat(50_000) } });
+
+    await later(2 * HOUR, async () => {
+      store.stall = gate();
+      const swept = agent.sweep();
+      await until(() => store.isHolding);
+      const signalled = Promise.allSettled(waiting.map((id) => agent.service.signal(id, 'go')));
+      await until(() => store.readIds.has(waiting[0]));
+      const [read] = await Promise.allSettled([agent.get(other)]);
+      store.stall.open();
+      await swept;
+      expect(statusesOf(await signalled)).toEqual(['fulfilled']);
+      expect(read).toEqual({ status: 'fulfilled', value: other });
+      await agent.expectAllToEnd();
+    });
   });
 });
 

@@ -51,9 +51,11 @@ export async function signalTask(
         fold.run!.waits!.some((wait) => wait.kind === 'waitFor' && wait.name === name);
       return wakes ? [signal, ...wakeEntries(log, runner)] : [signal];
     };
-    return (await scheduler.wake(log, { decide, refusable: true })) && fold;
+    const stored = await scheduler.wake(log, { decide, refusable: true });
+    scheduler.signals.weigh(log);
+    return stored && fold;
   };
-  return scheduler.signals.pass(
+  return scheduler.signals.insist(
     async () =>
       (await whileSuspended(logs, taskId, store)) ??
       withLatestRetry(logs, taskId, undefined, store),

@@ -14,6 +14,7 @@ import type { DecisionOptions } from '../log/pending-writes.js';
 import { isOutage } from '../log/store-client.js';
 import type { TaskLog } from '../log/task-log.js';
 import { weigh } from '../log/weigh.js';
+import { Pacer } from '../pacer.js';
 import { Turnstile } from '../turnstile.js';
 import { waitAtMost } from '../wait-at-most.js';
 import type { Attempt } from './attempt.js';
@@ -28,7 +29,6 @@ import { TurnContext } from './turn-context.js';
 import type { TurnQueue } from './turn-queue.js';
 
 const ADOPT_EVERY_MS = 100;
-const SIGNALS_AT_ONCE = 100;
 
 /** A message that has passed its skill's guards in this process, with the caller's own request. */
 export interface Admitted {
@@ -64,8 +64,9 @@ export class Scheduler {
   closing = false;
   readonly places: Places;
   readonly lines: Lines<Admissions>;
-  /** Limits how many signals use the store at once, since app code may send any number together. */
-  readonly signals = new Turnstile(SIGNALS_AT_ONCE);
+  /** Limits how many signals are stored at once, since app code may send any number together. */
+  readonly signals: Pacer;
+  private readonly paced = new Turnstile(() => Infinity);
   private readonly pauses: AnonymousPauses;
   /** Not a Set, for the reason given at `TaskLogs.inUse`. Each attempt knows its index. */
   private readonly attempts: Attempt[] = [];
@@ -81,6 +82,7 @@ export class Scheduler {
     readonly queue: TurnQueue | undefined,
   ) {
     this.places = new Places(parts);
+    this.signals = this.newPacer();
     this.lines = new Lines(parts, (log) => this.startFromLine(log));
     this.pauses = new AnonymousPauses(parts, this);
   }
@@ -108,6 +110,11 @@ export class Scheduler {
   /** Calls `listener` before each attempt at a task's turn begins. */
   onAttempt(listener: (attempt: TaskAttempt) => void): void {
     this.listeners.push(listener);
+  }
+
+  /** Each kind of work has a pacer of its own, so that it does not wait behind another's burst. */
+  newPacer(): Pacer {
+    return new Pacer(this.parts.settings.limits.maxMemoryBytes, this.paced);
   }
 
   /** A name for one attempt, which no other process uses. */
