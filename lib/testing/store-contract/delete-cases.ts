@@ -23,19 +23,21 @@ export const deleteCases: Cases = {
     const kept = await t.create({ blobs, due: dueIn(0) });
     const gone = [
       await t.create({ blobs, due: dueIn(0) }),
+      await t.create({ blobs, due: dueIn(0, 'wakes') }),
       await t.create({ blobs, due: dueIn(0, 'background'), ...finished() }),
       await t.create({ blobs, due: dueIn(0) }, { ...kept, scope: OTHER }),
     ];
     await until('they are due', async () => (await t.due()).length === 3);
     await t.store.delete([...gone, t.key(), gone[0]!]);
 
-    same(await t.logs([...gone, kept]), [undefined, undefined, undefined, ['1']]);
+    same(await t.logs([...gone, kept]), [...gone.map(() => undefined), ['1']]);
     for (const key of gone) {
       same(await t.replica.readBlobs(key, ['file']), [undefined]);
       same(await t.append(key, 1), STALE);
     }
     same(await t.replica.readBlobs(kept, ['file']), ['bytes']);
-    same([await t.due(), await t.due('background')], [[{ key: kept, version: 1 }], []]);
+    same(await t.due(), [{ key: kept, version: 1 }]);
+    same([await t.due('wakes'), await t.due('background')], [[], []]);
     for (const filter of [{}, { context: 'context' }, { state: TaskState.Working }]) {
       same([await t.listed(filter), (await t.list(filter)).total], [[kept.id], 1]);
     }

@@ -22,6 +22,7 @@ const claim = { key: 'claim', ttlMs: HOUR };
 /** Polls `due` as a running agent does, so a store may tidy up in that call. */
 async function isGone(t: StoreDriver, key: TaskKey): Promise<boolean> {
   await t.due('urgent');
+  await t.due('wakes');
   await t.due('background');
   return (await t.log(key)) === undefined;
 }
