@@ -19,6 +19,14 @@ export function notMigrated(what: string, missing: string): Error {
   );
 }
 
+/** Why a migration has stopped at views or the like. It is also put into SQL, so it has no quotes. */
+export function dependentsMessage(dependents: string): string {
+  return (
+    `The migration of a2a-nest replaces tables that your own objects depend on (${dependents}). ` +
+    'Nothing was changed. Drop those objects, migrate, and create them again on the new tables.'
+  );
+}
+
 /**
  * Gives an empty database what the migration reads of format 1. A new database and an old one then
  * go through the same statements, and cannot end up with different tables.

@@ -150,6 +150,14 @@ function migrates<S extends Subject>(name: string, empty: () => Promise<S>) {
     await (await open(blank, { migrate: false })).checkWritable();
   });
 
+  it('names a view that is in its way, and goes on once that is dropped', async () => {
+    const subject = await format1();
+    await subject.run('create view report as select id from a2a_tasks');
+    await expect(open(subject)).rejects.toThrow(/depend on \(view report.*Drop those objects/);
+    await subject.run('drop view report');
+    await subject.expectAllIn(await open(subject));
+  });
+
   it('fails every statement of a release 0.1 that is still running', async () => {
     const subject = await format1();
     const statements = JSON.parse(fixture(`${name}.statements.json`));

@@ -1,4 +1,10 @@
-import { BEFORE_SKILL, EMPTY_FORMAT_1, script, upgradeSteps } from '../format.js';
+import {
+  BEFORE_SKILL,
+  dependentsMessage,
+  EMPTY_FORMAT_1,
+  script,
+  upgradeSteps,
+} from '../format.js';
 import { FORMAT } from '../tables.js';
 import { POSTGRES } from './postgres-dialect.js';
 import { AFTER_DELETE_FUNCTION, FUNCTIONS } from './postgres-functions.js';
@@ -38,10 +44,24 @@ const LOCK_BRIEFLY = [
   "set local lock_timeout = '3s'",
 ];
 
+/**
+ * Drops the old tables and undoes that, to learn what of the app's depends on them. The real drop
+ * would tell only after all rows have been copied, and under a name that the app does not know.
+ */
+const REFUSE_DEPENDENTS = `begin
+  drop table a2a_tasks, a2a_scopes, a2a_claims;
+  raise sqlstate 'A2A00';
+exception when sqlstate 'A2A00' then null;
+when dependent_objects_still_exist then
+  get stacked diagnostics _dependents = pg_exception_detail;
+  raise dependent_objects_still_exist using message = format('${dependentsMessage('%s')}', replace(_dependents, chr(10), '; '));
+end`;
+
 function upgrade(lock: string[]): string[] {
   return [
     ...EMPTY_FORMAT_1,
     ...lock,
+    REFUSE_DEPENDENTS,
     "select coalesce(relacl, acldefault('r', relowner)) from pg_class where oid = to_regclass('a2a_tasks') into _rights",
     ...upgradeSteps(POSTGRES, SKILL),
     // Whoever could use the old tables can use the new ones.
@@ -87,7 +107,7 @@ if _schema is null then raise 'No schema of the search_path exists. Name one in 
   where nspname = _schema and proname = '${name}') then\n${definition};\nend if`,
   );
   return `do $migration$
-declare _path text := current_setting('search_path'); _schema name; _format bigint; _rights aclitem[]; _right record;
+declare _path text := current_setting('search_path'); _schema name; _format bigint; _rights aclitem[]; _right record; _dependents text;
 begin
 ${script([
   "perform pg_advisory_xact_lock(hashtext('a2a-nest migration'))",

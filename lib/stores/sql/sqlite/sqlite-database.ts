@@ -8,7 +8,7 @@ import { VersionPoller } from '../version-poller.js';
 import { forSqlite, SQLITE } from './sqlite-dialect.js';
 import { codeOf, whenFree } from './sqlite-errors.js';
 import { SqliteLog } from './sqlite-log.js';
-import { fillSkills, sqliteMigration } from './sqlite-migration.js';
+import { fillSkills, migrateFile } from './sqlite-migration.js';
 
 const POLL_MS = 25;
 /** How long a boot waits for a lock, which another process holds for as long as it migrates. */
@@ -111,7 +111,7 @@ async function setUp(file: Database.Database, { path, synchronous, migrate }: Se
   const wasBehind = await whenFree(isBehind);
   await whenFree(() => file.exec(`pragma journal_mode = wal; pragma synchronous = ${synchronous}`));
   // Asked again under the lock, because another process may be booting too.
-  const upgrade = file.transaction(() => isBehind() && file.exec(sqliteMigration()));
+  const upgrade = file.transaction(() => isBehind() && migrateFile(file));
   if (wasBehind) await whenFree(() => isBehind() && upgrade.immediate(), MIGRATION_TIMEOUT_MS);
   while (await whenFree(() => fillSkills(file), MIGRATION_TIMEOUT_MS));
   // What is trimmed or deleted can hold credentials, so it is overwritten.

@@ -1,6 +1,12 @@
 import type Database from 'better-sqlite3';
 import { skillOfFormat1 } from '../../store-keys.js';
-import { BEFORE_SKILL, EMPTY_FORMAT_1, script, upgradeSteps } from '../format.js';
+import {
+  BEFORE_SKILL,
+  dependentsMessage,
+  EMPTY_FORMAT_1,
+  script,
+  upgradeSteps,
+} from '../format.js';
 import { skillColumn } from '../row-keys.js';
 import { AFTER_DELETE, FORMAT } from '../tables.js';
 import { SQLITE } from './sqlite-dialect.js';
@@ -29,6 +35,18 @@ export function sqliteMigration(): string {
     `insert or rollback into a2a_format select case when count(*) = 0 then ${FORMAT} end from a2a_format`,
     'release a2a_migration',
   ]);
+}
+
+/** Runs the migration. SQLite's own error for a view of the app's names a table that no one knows. */
+export function migrateFile(file: Database.Database): void {
+  try {
+    file.exec(sqliteMigration());
+  } catch (error) {
+    const dependent = /error in ((?:view|trigger) .+): no such table: main\.a2a_/.exec(
+      String(error),
+    );
+    throw dependent ? new Error(dependentsMessage(dependent[1]!), { cause: error }) : error;
+  }
 }
 
 /** Gives keys to some of the skills that the migration left empty, and says whether more may be. */
