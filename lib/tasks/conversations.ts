@@ -177,10 +177,12 @@ export class Conversations {
       const hold = this.hold(where.owner);
       const makeRoom = (bytes: number) => hold.require(COPIES * bytes);
       try {
-        const fold = await reader.fold(where.key, makeRoom);
-        const parts: Part[] = [fold.history[where.message]!.parts[where.place]!];
-        await reader.load(where.key, fold, refsIn([{ parts }]), makeRoom);
-        return Buffer.from(fold.shown({ parts }).parts[0]!.raw!, 'base64');
+        return await despiteTrims(async () => {
+          const fold = await reader.skim(where.key, makeRoom);
+          const parts: Part[] = [fold.history[where.message]!.parts[where.place]!];
+          await reader.load(where.key, fold, refsIn([{ parts }]), makeRoom);
+          return Buffer.from(fold.shown({ parts }).parts[0]!.raw!, 'base64');
+        });
       } finally {
         hold.free();
       }

@@ -47,7 +47,7 @@ export async function despiteTrims<T>(read: (isAgain: boolean) => Promise<T>): P
 
 /** A message or an artifact. */
 interface Parted {
-  readonly parts: Part[];
+  parts: Part[];
 }
 
 export function isRef(part: Part): part is BlobRef {
@@ -101,6 +101,24 @@ export function setApart(entry: Entry, blobs: NewBlob[]): Entry {
   };
 }
 
+/**
+ * Format 1 has files inside its commits. This replaces the large ones in the parsed entries of the
+ * commit numbered `version` by references that name that commit, and gives the files.
+ */
+export function takeFilesOut(entries: readonly Entry[], version: number): NewBlob[] {
+  const files: NewBlob[] = [];
+  const name = () => `@${version}.${files.length}`;
+  for (const holder of entries.flatMap(partedIn)) {
+    if (holder) holder.parts = withRefs(holder, isLargeFile, files, name).parts;
+  }
+  return files;
+}
+
+/** The number of the commit that holds a file from {@link takeFilesOut}. A stored blob has none. */
+export function commitOf({ blob }: BlobRef): number | undefined {
+  return blob.startsWith('@') ? parseInt(blob.slice(1)) : undefined;
+}
+
 /** A message or an artifact as clients see it, with the parts that `loaded` has for its references. */
 export function filled<T extends Parted>(holder: T, loaded: ReadonlyMap<string, Part>): T {
   if (!holder.parts.some(isRef)) return holder;
@@ -126,10 +144,15 @@ function isLarge(part: Part): boolean {
   return part.data !== undefined && weigh(part.data) > INLINE_BYTES;
 }
 
-function withRefs<T extends Parted>(holder: T, goes: (part: Part) => boolean, blobs: NewBlob[]): T {
+function withRefs<T extends Parted>(
+  holder: T,
+  goes: (part: Part) => boolean,
+  blobs: NewBlob[],
+  newName = newTag,
+): T {
   const parts = holder.parts.map((part) => {
     if (!goes(part)) return part;
-    const blob = { name: newTag(), part, bytes: weigh(part) };
+    const blob = { name: newName(), part, bytes: weigh(part) };
     blobs.push(blob);
     const { filename, mediaType } = part;
     return { blob: blob.name, bytes: blob.bytes, fileSize: fileSizeOf(part), filename, mediaType };

@@ -1,8 +1,11 @@
+import { fitsShare } from '../../stores/fair-share.js';
 import type { ListedTask, LogPage } from '../../stores/task-store.js';
+import { isOutOfRoom } from '../memory-budget.js';
+import { Turnstile } from '../turnstile.js';
 import { despiteTrims, type BlobRef } from './blobs.js';
 import { compact } from './compaction.js';
 import { LOG_FORMAT } from './entries.js';
-import { isNotFound, UnreadableTask, type MakeRoom } from './log-reader.js';
+import { COPIES, isNotFound, UnreadableTask, type MakeRoom } from './log-reader.js';
 import type { ReadResult } from './store-client.js';
 import type { TaskFold } from './task-fold.js';
 import type { TaskLogs } from './task-logs.js';
@@ -12,6 +15,15 @@ const UPGRADE_FROM_BYTES = 16 * 1024;
 
 /** The agents that are compacting such a log. Each does one at a time. */
 const upgrading = new WeakSet<TaskLogs>();
+
+/** An upgrade holds the whole task and its snapshot, and may take this part of the memory budget. */
+const UPGRADE_PART = 1 / 2;
+
+/**
+ * Each agent folds one long log of format 1 at a time. Its commits hold whole files, so a few
+ * readers at once would use up the memory budget, though each keeps next to nothing.
+ */
+const longReads = new WeakMap<TaskLogs, Turnstile>();
 
 /**
  * Folds the tasks of a listing one after another, so that the reader can stop when it has enough.
@@ -30,14 +42,16 @@ export class ListedFolds {
 
   /** The task as it was listed. Gives nothing if it has gone since, or cannot be read. */
   async fold(task: ListedTask, makeRoom: MakeRoom): Promise<TaskFold | undefined> {
-    const { reader } = this.logs;
     const start = listedPage(task) ?? (await this.readStart(task));
+    if (!start) return undefined;
+    const makeAllRoom = this.withAhead(makeRoom);
     try {
-      const fold =
-        start && (await reader.fold(task.key, this.withAhead(makeRoom), task.version, start));
-      if (fold && fold.format < LOG_FORMAT && fold.readCost > UPGRADE_FROM_BYTES)
-        this.upgrade(task);
-      return fold;
+      if (task.summary !== undefined || !('commits' in start) || start.nextBytes === undefined)
+        return await this.skim(task, start, makeAllRoom);
+      // In format 2 every long log has a summary.
+      makeAllRoom(bytesOf(start));
+      if (!longReads.has(this.logs)) longReads.set(this.logs, new Turnstile(1));
+      return await longReads.get(this.logs)!.pass(() => this.skimLong(task, start, makeAllRoom));
     } catch (error) {
       return leaveOut(error);
     }
@@ -56,10 +70,36 @@ export class ListedFolds {
     const { reader } = this.logs;
     const makeAllRoom = this.withAhead(makeRoom);
     return despiteTrims(async (isAgain) => {
-      const fold = isAgain ? await reader.fold(key, makeAllRoom) : listed;
+      const fold = isAgain ? await reader.skim(key, makeAllRoom) : listed;
       await reader.load(key, fold, refsOf(fold), makeAllRoom);
       return fold;
     }).catch(leaveOut);
+  }
+
+  private async skim(task: ListedTask, start: ReadResult, makeRoom: MakeRoom): Promise<TaskFold> {
+    const fold = await this.logs.reader.skim(task.key, makeRoom, task.version, start);
+    if (fold.format < LOG_FORMAT && fold.readCost > UPGRADE_FROM_BYTES) this.upgrade(task, fold);
+    return fold;
+  }
+
+  /**
+   * A task that even an idle agent has no room to skim must not block the tasks after it. It is
+   * given as its first commit has it, with the state and the time that the listing has.
+   */
+  private async skimLong(task: ListedTask, start: LogPage, makeRoom: MakeRoom): Promise<TaskFold> {
+    const { reader, memory } = this.logs;
+    let needed = 0;
+    try {
+      return await this.skim(task, start, (bytes) => {
+        needed = COPIES * bytes;
+        makeRoom(bytes);
+      });
+    } catch (error) {
+      if (!isOutOfRoom(error) || fitsShare(needed, needed, memory.limit)) throw error;
+      const fold = await reader.skim(task.key, makeRoom, 1, start);
+      fold.describe({ state: task.state, at: task.updatedAt });
+      return fold;
+    }
   }
 
   /** Also counts the logs that have been read ahead, or forgets them if there is no room. */
@@ -98,9 +138,10 @@ export class ListedFolds {
   }
 
   /** Format 1 has no summaries and keeps files in the log. A snapshot makes the next listing cheap. */
-  private upgrade({ key, version }: ListedTask): void {
+  private upgrade({ key, version }: ListedTask, { inlineBytes, blobBytes }: TaskFold): void {
     const { logs } = this;
-    if (upgrading.has(logs)) return;
+    const needed = 2 * COPIES * (inlineBytes + blobBytes);
+    if (upgrading.has(logs) || needed > logs.memory.limit * UPGRADE_PART) return;
     upgrading.add(logs);
     void logs
       .with(key.scope, key.id, (log) => compact(log, version))

@@ -8,13 +8,16 @@ import {
   type LogPage,
   type TaskKey,
 } from '../../stores/task-store.js';
-import type { BlobRef } from './blobs.js';
-import { isSnapshotAfter, parseCommit, UnknownEntryError } from './entries.js';
+import { BlobGone, commitOf, takeFilesOut, type BlobRef } from './blobs.js';
+import { isSnapshotAfter, parseCommit, tagOf, UnknownEntryError } from './entries.js';
 import type { ReadResult, StoreClient } from './store-client.js';
 import { TaskFold } from './task-fold.js';
 
 /** Bytes take about twice their number in memory: as parsed, and again on their way in or out. */
 export const COPIES = 2;
+
+/** A skimmed fold keeps files up to about this size in all, which saves reading them again. */
+const SKIM_FROM_BYTES = 256 * 1024;
 
 /** Is told what a read is about to add to the memory that its reader holds, and may throw. */
 export type MakeRoom = (bytes: number) => void;
@@ -43,11 +46,24 @@ export class LogReader {
    * Folds a task from its latest snapshot, for a reader that does not follow it. It stops at the
    * version `upTo` if it passes that. `start` is the first page, if the caller has it.
    */
-  async fold(
+  fold(key: TaskKey, makeRoom: MakeRoom, upTo = Infinity, start?: ReadResult): Promise<TaskFold> {
+    return this.read(key, makeRoom, upTo, start, false);
+  }
+
+  /**
+   * Like {@link fold}, but the files in a log of format 1 become references, as they are in format
+   * 2, so the fold stays small. Only {@link load} knows these references: never write from this fold.
+   */
+  skim(key: TaskKey, makeRoom: MakeRoom, upTo = Infinity, start?: ReadResult): Promise<TaskFold> {
+    return this.read(key, makeRoom, upTo, start, true);
+  }
+
+  private async read(
     key: TaskKey,
     makeRoom: MakeRoom,
-    upTo = Infinity,
-    start?: ReadResult,
+    upTo: number,
+    start: ReadResult,
+    skims: boolean,
   ): Promise<TaskFold> {
     let fold = new TaskFold(key.id);
     const cursor: LogCursor = { key, from: 'snapshot' };
@@ -55,7 +71,7 @@ export class LogReader {
     for (;;) {
       if (page.restarted) fold = new TaskFold(key.id);
       upTo = Math.min(upTo, page.version);
-      this.apply(fold, page, upTo);
+      this.apply(fold, page, upTo, skims);
       makeRoom(fold.inlineBytes);
       if (fold.version >= upTo) return fold;
       const { version, tag } = fold;
@@ -68,8 +84,13 @@ export class LogReader {
   async load(key: TaskKey, fold: TaskFold, refs: BlobRef[], makeRoom: MakeRoom): Promise<void> {
     const missing = new Map(refs.filter(({ blob }) => !fold.loaded?.has(blob)).map(byName));
     if (missing.size === 0) return;
-    makeRoom([...missing.values()].reduce((sum, { bytes }) => sum + bytes, 0));
-    const parts = await this.client.readBlobs(key, [...missing.values()]);
+    const wanted = [...missing.values()];
+    const total = wanted.reduce((sum, { bytes }) => sum + bytes, 0);
+    makeRoom(total);
+    const inLog = wanted.filter((ref) => commitOf(ref) !== undefined);
+    const apart = wanted.filter((ref) => commitOf(ref) === undefined);
+    const parts = await this.readFiles(key, inLog, (bytes) => makeRoom(Math.max(total, bytes)));
+    for (const [name, part] of await this.client.readBlobs(key, apart)) parts.set(name, part);
     fold.loaded ??= new Map<string, Part>();
     for (const [name, part] of parts) fold.loaded.set(name, part);
   }
@@ -87,6 +108,34 @@ export class LogReader {
     return new UnreadableTask('INTERNAL_ERROR', text, { cause });
   }
 
+  /** Reads the files that {@link skim} has left in the log, by name. */
+  private async readFiles(
+    key: TaskKey,
+    refs: BlobRef[],
+    makeRoom: MakeRoom,
+  ): Promise<Map<string, Part>> {
+    const parts = new Map<string, Part>();
+    const names = new Set(refs.map(({ blob }) => blob));
+    const versions = [...new Set(refs.map((ref) => commitOf(ref)!))].sort((a, b) => a - b);
+    let keptBytes = 0;
+    let page: LogPage | undefined;
+    for (const version of versions) {
+      if (!page || version >= page.first + page.commits.length) {
+        const from = version > 1 ? { version: version - 1, tag: '' } : 'oldest';
+        page = await this.page({ key, from }, (bytes) => makeRoom(keptBytes + bytes));
+        if (page.first !== version || page.restarted) throw new BlobGone();
+      }
+      const entries = parseCommit(page.commits[version - page.first] ?? '[]');
+      for (const { name, part, bytes } of takeFilesOut(entries, version)) {
+        if (!names.has(name)) continue;
+        parts.set(name, part);
+        keptBytes += bytes;
+      }
+    }
+    if (parts.size < names.size) throw new BlobGone();
+    return parts;
+  }
+
   private checked({ key, from }: LogCursor, page: ReadResult): LogPage {
     if (!page) throw taskNotFound(key.id);
     if (!('commits' in page)) throw this.unreadable(key.id, page);
@@ -99,12 +148,14 @@ export class LogReader {
     return goesOn ? { ...page, restarted: false } : page;
   }
 
-  private apply(fold: TaskFold, { first, commits }: LogPage, upTo: number): void {
+  private apply(fold: TaskFold, { first, commits }: LogPage, upTo: number, skims: boolean): void {
     try {
       for (const data of commits) {
         if (fold.version === 0) fold.version = first - 1;
         else if (fold.version >= upTo) return;
         const entries = parseCommit(data);
+        if (skims && fold.inlineBytes + data.length > SKIM_FROM_BYTES && !tagOf(data))
+          takeFilesOut(entries, fold.version + 1);
         fold.advance(data, entries);
         for (const entry of entries) fold.apply(entry);
       }

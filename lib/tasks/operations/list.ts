@@ -1,4 +1,4 @@
-import { invalidParams } from '../../protocol/errors.js';
+import { invalidParams, type A2AError } from '../../protocol/errors.js';
 import type { ListTasksRequest, ListTasksResponse } from '../../protocol/requests.js';
 import type { Task } from '../../protocol/types.js';
 import { isTaskId, scopeKey, storeKey } from '../../stores/store-keys.js';
@@ -59,15 +59,17 @@ export async function listTasks(
 
 /**
  * The listed tasks as clients see them, and how many of the listed ones that covers. A page is cut
- * short, as the protocol allows, at `limits.maxTaskBytes` or when memory is short.
+ * short, as the protocol allows, at `limits.maxTaskBytes` or when memory is short. A task that is too
+ * large for a page of its own is shown without its history and artifacts, so that paging goes on.
  */
 async function show(
-  { logs, settings }: EngineParts,
+  parts: EngineParts,
   listed: ListedTask[],
   { historyLength, includeArtifacts = false }: ListTasksRequest,
   owner: string | undefined,
   hiddenSkills: string[] | undefined,
 ): Promise<{ tasks: Task[]; passed: number }> {
+  const { logs, settings } = parts;
   const summarized = listed.map((task) =>
     includeArtifacts ? undefined : foldOfSummary(task, historyLength),
   );
@@ -96,10 +98,21 @@ async function show(
       const task = fold.task(historyLength, includeArtifacts);
       pageBytes += fold.inlineBytes < SMALL_TASK_BYTES ? fold.inlineBytes + blobBytes : weigh(task);
       if (tasks.length > 0 && pageBytes > settings.limits.maxTaskBytes) break;
-      tasks.push(includeArtifacts ? { artifacts: [], ...task } : task);
+      // A fold that stops short of the listed version does not know the task's artifacts.
+      const hasArtifacts = includeArtifacts && fold.version >= listed[passed]!.version;
+      tasks.push(hasArtifacts ? { artifacts: [], ...task } : task);
     }
   } catch (error) {
-    if (!isOutOfRoom(error) || tasks.length === 0) throw error;
+    if (!isOutOfRoom(error)) throw error;
+    if (tasks.length === 0) {
+      if ((error as A2AError).reason !== 'PAYLOAD_TOO_LARGE') throw error;
+      hold.free();
+      const oversized = [listed[passed++]!];
+      if (historyLength !== 0 || includeArtifacts)
+        tasks.push(
+          ...(await show(parts, oversized, { historyLength: 0 }, owner, hiddenSkills)).tasks,
+        );
+    }
   } finally {
     hold.free();
   }
