@@ -16,6 +16,7 @@ import { A2AAdmin } from './admin/a2a-admin.js';
 import { Agent } from './agent/agent.js';
 import { LastModule } from './agent/last.module.js';
 import { buildClasses, overridable, storeOf } from './agent/option-classes.js';
+import { keepTicksQuick } from './agent/quick-ticks.js';
 import { Roster, RosterModule } from './agent/roster.js';
 import { Container } from './nest/container.js';
 import type { A2AOptions } from './options/a2a-options.js';
@@ -53,6 +54,8 @@ const builder = new ConfigurableModuleBuilder<A2AOptions>()
   .build();
 
 const RESOLVED = Symbol('A2A options');
+
+keepTicksQuick();
 
 /** Makes the app's `@AgentSkill` providers an A2A agent. Import it once for each agent. */
 @Module({ imports: [RosterModule, LastModule] })
