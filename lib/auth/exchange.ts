@@ -101,7 +101,8 @@ class StandInRequest extends IncomingMessage {
   readonly params = {};
   readonly ips = [];
   readonly ip: string | undefined;
-  body: unknown;
+  /** Absent if there is none, so that gRPC can add its own. */
+  declare body: unknown;
   user: unknown;
 
   constructor({
@@ -125,7 +126,7 @@ class StandInRequest extends IncomingMessage {
     this.path = mark < 0 ? url : url.slice(0, mark);
     this.query = mark < 0 ? {} : parse(url.slice(mark + 1));
     this.ip = ip;
-    this.body = body;
+    if (body !== undefined) this.body = body;
     this.user = user;
   }
 

@@ -18,6 +18,7 @@ import { changedBy } from '../core/result-json.js';
 import { type CallStream, frame, readMessage, takeStream } from './frames.js';
 import { decode, encode, type MessageType } from './protobuf/codec.js';
 import { toMetadata, toStatus } from './status.js';
+import { WithheldBody } from './withheld-body.js';
 
 /** What HTTP/2 lets a caller send on a stream that is not being read. */
 const WINDOW_BYTES = 64 * 1024;
@@ -126,6 +127,8 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     } catch (thrown) {
       this.refuse(thrown, this.exchange);
     } finally {
+      // Node keeps an HTTP/2 stream, and so this call, until a full collection (benchmark: send/grpc).
+      this.exchange = undefined;
       memory.free();
     }
   }
@@ -141,21 +144,21 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     const version = this.negotiate(exchange);
     let caller: AuthenticatedCall | undefined;
     if (!guardsReadBody.has(gateway)) {
-      const body = withholdBody(exchange.request);
+      const body = new WithheldBody(exchange.request);
       try {
         caller = await gateway.authenticate(exchange, version, memory);
       } catch (refusal) {
-        if (!body.wanted) throw refusal;
+        if (!body.wasWanted) throw refusal;
       }
-      if (body.wanted) {
+      if (body.wasWanted) {
         guardsReadBody.add(gateway);
         [caller, exchange] = [undefined, this.standIn(metadata)];
       }
     }
     const { limits } = gateway.settings;
     const bytes = await readMessage(this.call!, memory.request, limits);
-    const value = decode(this.method.request, bytes, limits, memory.request);
-    memory.carrier = Object.defineProperty(exchange.request, 'body', { value, writable: true });
+    exchange.request.body = decode(this.method.request, bytes, limits, memory.request);
+    memory.carrier = exchange.request;
     return [caller ?? (await gateway.authenticate(exchange, version, memory)), exchange];
   }
 
@@ -216,16 +219,4 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     this.status = toStatus(error, this.method.dialect.version, metadata);
     this.flow.end();
   }
-}
-
-/** Makes a request's `body` throw when it is read, and tells whether that has happened. */
-function withholdBody(request: object): { wanted: boolean } {
-  const body = { wanted: false };
-  Object.defineProperty(request, 'body', {
-    get() {
-      body.wanted = true;
-      throw new Error('The message of this gRPC call has not been read yet');
-    },
-  });
-  return body;
 }
