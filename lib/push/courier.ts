@@ -128,7 +128,8 @@ export class Courier implements Follower {
   }
 
   private drop(id: string): void {
-    this.lanes.get(id)?.stop.abort();
+    // Without a reason it would make an error, with its stack (benchmark: growth/webhooks).
+    this.lanes.get(id)?.stop.abort('dropped');
     this.lanes.get(id)?.outbox.discard();
     this.lanes.delete(id);
   }

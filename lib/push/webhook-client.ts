@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { Socket } from 'node:net';
+import { urlToHttpOptions } from 'node:url';
 import type { TaskPushNotificationConfig } from '../protocol/types.js';
 import { RefusedAddress, type AddressPolicy } from './address-policy.js';
 
@@ -88,8 +89,11 @@ export class WebhookClient {
     }
     const [client, agent] =
       url.protocol === 'https:' ? [https, this.agents.https] : [http, this.agents.http];
+    // Given the URL itself, Node copies all of its fields several times (benchmark: growth/webhooks).
+    const { hostname, port, path } = urlToHttpOptions(url);
+    const options = { hostname, port, path, method: 'POST', headers, agent, lookup, signal };
     return new Promise((resolve, reject) => {
-      const request = client.request(url, { method: 'POST', headers, agent, lookup, signal });
+      const request = client.request(options);
       const timeOut = () => request.destroy(Object.assign(new Error(), { code: 'ETIMEDOUT' }));
       const timer = setTimeout(timeOut, this.timeoutMs);
       let answer: http.IncomingMessage | undefined;
