@@ -160,6 +160,7 @@ export class Lifecycle {
     this.scheduler.tick(now);
     this.scheduler.lines.tick(now, !this.own && !this.closing);
     this.parts.shortages.tick(now);
+    logs.tick();
     // A notification may be lost. A runner learns of other writers when it renews its lease.
     if (now - this.polledAt >= renewalMs(settings)) {
       this.polledAt = now;

@@ -20,6 +20,7 @@ import { Batcher } from './batcher.js';
 import { BlobGone, type BlobRef } from './blobs.js';
 import { ChunkPace } from './chunk-pace.js';
 import { Clock } from './clock.js';
+import { Deadlines } from './deadlines.js';
 
 /** The most that one call reads, unless a single commit or blob is larger. */
 const READ_BYTES = 4 * 1024 * 1024;
@@ -35,14 +36,16 @@ export class StoreClient {
   /** When a call last failed, on the `performance.now()` clock. */
   failedAt = -Infinity;
   private readonly reads: Batcher<LogCursor, ReadResult>;
+  private readonly deadlines: Deadlines;
   private down = false;
   private isClosed = false;
   private readonly logger = new Logger('A2A');
 
   constructor(
     readonly store: TaskStore,
-    private readonly timeoutMs: number,
+    timeoutMs: number,
   ) {
+    this.deadlines = new Deadlines(timeoutMs);
     this.appends = new Batcher((commits) => this.append(commits), sizeOf);
     this.reads = new Batcher(
       (cursors) => this.call(() => store.read(cursors, READ_BYTES)),
@@ -136,12 +139,11 @@ export class StoreClient {
   /** A call that can fail by its own size says nothing of whether leases could be renewed. */
   private async call<T>(operation: () => Promise<T>, meansOutage = true): Promise<T> {
     if (this.isClosed) throw shuttingDown();
-    let timer: NodeJS.Timeout | undefined;
+    const { deadlines } = this;
+    let lift!: () => void;
     try {
       const result = await new Promise<T>((resolve, reject) => {
-        // After a stalled event loop the answer may be waiting in its socket, so I/O gets a turn.
-        const giveUp = () => reject(new Error(`No answer within ${this.timeoutMs} ms`));
-        timer = setTimeout(() => setImmediate(giveUp), this.timeoutMs);
+        lift = deadlines.set(() => reject(new Error(`No answer within ${deadlines.ms} ms`)));
         outsideRequests(operation).then(resolve, reject);
       });
       if (this.down) this.logger.log('The task store is back');
@@ -154,7 +156,7 @@ export class StoreClient {
       if (meansOutage) this.failedAt = performance.now();
       throw unavailable('The task store is unavailable', error);
     } finally {
-      clearTimeout(timer);
+      lift();
     }
   }
 }

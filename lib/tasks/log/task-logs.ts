@@ -4,7 +4,6 @@ import { taskNotFound } from '../../protocol/errors.js';
 import { isTaskId, storeKey } from '../../stores/store-keys.js';
 import type { TaskKey } from '../../stores/task-store.js';
 import type { A2AEventBus } from '../api/event-bus.js';
-import { outsideRequests } from '../async-context.js';
 import { renewalMs, type EngineSettings } from '../engine-settings.js';
 import type { MemoryBudget } from '../memory-budget.js';
 import { LogReader } from './log-reader.js';
@@ -45,7 +44,7 @@ export class TaskLogs implements SharedByLogs {
       maxSize: Math.ceil(Math.min(CACHE_BYTES, memory.limit / 4)),
       // Another process may have erased the task, so an unused fold soon goes.
       ttl: Math.ceil(renewalMs(settings)),
-      ttlAutopurge: true,
+      ttlResolution: 0,
     });
   }
 
@@ -107,6 +106,11 @@ export class TaskLogs implements SharedByLogs {
     }
   }
 
+  /** Lets go of the folds that have gone unused. */
+  tick(): void {
+    this.recent.purgeStale();
+  }
+
   /** Calls `listener` after each commit of this process. */
   onCommit(listener: (log: TaskLog) => void): void {
     this.listeners.push(listener);
@@ -126,7 +130,7 @@ export class TaskLogs implements SharedByLogs {
       // as half of the cache, if two such tasks stay within a quarter of the memory budget.
       const mayOutgrow = memoryBytes <= this.memory.limit / 8;
       const size = mayOutgrow ? Math.min(memoryBytes, CACHE_BYTES / 2) : memoryBytes;
-      outsideRequests(() => this.recent.set(name, log, { size }));
+      this.recent.set(name, log, { size });
     }
   }
 }
