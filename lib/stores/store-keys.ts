@@ -45,7 +45,13 @@ export function isTaskId(id: string): boolean {
 
 /** Whether a context id holds a UUID, with or without hyphens, that is no placeholder such as all zeros. */
 export function isUnguessable(contextId: string): boolean {
-  return contextId.match(ANY_CASE_UUID)?.some((uuid) => new Set(uuid).size > 5) ?? false;
+  return contextId.match(ANY_CASE_UUID)?.some(isVaried) ?? false;
+}
+
+function isVaried(uuid: string): boolean {
+  let seen = '';
+  for (const sign of uuid) if (!seen.includes(sign) && (seen += sign).length > 5) return true;
+  return false;
 }
 
 /** The key of a task's skill, for a migration: format 1 has it only in the task's first commit. */

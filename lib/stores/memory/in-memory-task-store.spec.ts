@@ -113,7 +113,7 @@ describe('InMemoryTaskStore', () => {
     for (let at = 0; at < 50; at++) {
       const cut = `${at}`.padEnd(1_000_000, 'x').slice(0, 40);
       const blobs = [{ name: 'file', data: cut }];
-      await t.create({ head: head(TaskState.Working, at, cut), summary: cut, blobs });
+      await t.create({ head: head(TaskState.Working, at, cut), blobs });
     }
     expect(heap() - before).toBeLessThan(10_000_000);
     expect((await t.list()).total).toBe(50);
@@ -122,7 +122,7 @@ describe('InMemoryTaskStore', () => {
   it('names just the overdue among thousands of due times that keep changing', async () => {
     jest.useFakeTimers();
     const t = drive();
-    const lanes = fc.constantFrom('urgent', 'background');
+    const lanes = fc.constantFrom('urgent', 'wakes', 'background');
     const dues = fc.option(fc.record({ inMs: fc.nat(1000), lane: lanes }));
     const keys = times(2000, () => t.key());
     for (const after of [0, 1, 2]) {
@@ -130,7 +130,7 @@ describe('InMemoryTaskStore', () => {
       await t.store.append(keys.map((key, at) => commit(key, after, { due: next[at] })));
       for (let passed = 200; passed <= 600; passed += 200) {
         jest.advanceTimersByTime(200);
-        for (const lane of ['urgent', 'background'] as const) {
+        for (const lane of ['urgent', 'wakes', 'background'] as const) {
           const overdue = keys.filter(
             (_, at) => next[at]?.lane === lane && next[at].inMs <= passed,
           );

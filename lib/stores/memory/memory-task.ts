@@ -55,7 +55,7 @@ export class MemoryTask extends IndexedTask {
     if (retention === 'restart') this.commits = this.commits.slice();
     if (summary !== undefined) {
       this.bytes -= sizeOf(this.summary);
-      this.summary = detached(summary);
+      this.summary = summary;
     }
     if (blobs) {
       for (const blob of blobs) (this.blobs ??= new Map()).set(blob.name, detached(blob.data));

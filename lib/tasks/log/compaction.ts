@@ -45,20 +45,25 @@ export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
   return log.decide(decide, UPKEEP).catch(() => undefined);
 }
 
-/** Measuring takes time for a large task, so a log that is spared must grow by half before the next. */
+/** Measuring takes time for a large task, so a log that is spared must double before the next. */
 function needsSnapshot(log: TaskLog): boolean {
   const { fold } = log;
   if (fold.readCost < fold.sparedUpTo || !isCostly(log)) return false;
   measure(fold);
   if (isCostly(log)) return true;
-  fold.sparedUpTo = 1.5 * fold.readCost;
+  fold.sparedUpTo = 2 * fold.readCost;
   return false;
 }
 
-/** Whether the log costs over twice what the task held when that was last measured. */
+/**
+ * Whether the log costs over twice what the task held when that was last measured. One of plain
+ * questions and answers always costs about that, so it may cost double (benchmark: growth/turns).
+ */
 function isCostly(log: TaskLog): boolean {
-  const { readCost, measuredBytes } = log.fold;
-  return readCost >= allowance(log) && readCost > 2 * measuredBytes;
+  const { readCost, measuredBytes, droppable } = log.fold;
+  return (
+    readCost >= allowance(log) && readCost > (droppable || log.crowded ? 2 : 4) * measuredBytes
+  );
 }
 
 /** The cost up to which a log is left alone. A young one gets more, for clients that resume. */

@@ -108,6 +108,6 @@ export function measure(fold: TaskFold): number {
 }
 
 /** A message as it is stored. */
-export function unaddressed({ taskId: _task, contextId: _context, ...message }: Message): Message {
-  return message;
+export function unaddressed(message: Message): Message {
+  return { ...message, taskId: undefined, contextId: undefined };
 }

@@ -138,7 +138,11 @@ function latestThatFit(fold: TaskFold, known: Message[], added: Message[]): stri
   const latest: EncodedMessage[] = [];
   for (let at = count - 1, room = HISTORY_BYTES; at >= first; at--) {
     const message = known[at] ?? added[at - known.length]!;
-    let encoded = fold.summarised?.find((one) => one.message === message);
+    // The fold keeps a copy of an added message, which shares its parts.
+    let encoded = fold.summarised?.find(
+      ({ message: { parts, messageId } }) =>
+        parts === message.parts && messageId === message.messageId,
+    );
     const stored = encoded ? message : unaddressed(message);
     const bytes = encoded?.bytes ?? weigh(stored);
     if ((room -= bytes) < 0) break;
