@@ -71,6 +71,9 @@ export class Listing<Task extends Place> {
         id: '',
         scope: '',
       });
+      // Most states have no task (benchmark: hold/memory).
+      const first = this.blocks[start[0]]![start[1]] ?? this.blocks[start[0] + 1]?.[0];
+      if (first?.state !== state) continue;
       const end = this.locate({ state, updatedAt: Infinity, id: '', scope: '' });
       if (query.count) total += this.distance(start, end);
       const from = query.before ? this.locate({ ...query.before, state, scope: '' }) : end;

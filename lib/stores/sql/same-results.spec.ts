@@ -34,7 +34,7 @@ const batch = fc.uniqueArray(
     time: fc.nat(3),
     summary: maybe('one', '"two"'),
     hasBlobs: fc.boolean(),
-    due: maybe(null, dueIn(HOUR), dueIn(-HOUR), dueIn(-HOUR, 'background')),
+    due: maybe(null, dueIn(HOUR), dueIn(-HOUR), dueIn(-HOUR, 'wakes'), dueIn(-HOUR, 'background')),
     claim: maybe({ key: 'x', ttlMs: HOUR }, { key: 'y', ttlMs: HOUR }),
     maxUnfinished: maybe(1, 2, 3),
   }),
@@ -88,7 +88,7 @@ async function outcome(store: TaskStore, agent: string, batches: Commit[][]) {
   ]) {
     results.push(await store.search({ agent, limit: 5, ...filter }));
   }
-  for (const lane of ['urgent', 'background'] as const) {
+  for (const lane of ['urgent', 'wakes', 'background'] as const) {
     results.push(
       (await store.due(agent, lane, 99))
         .map((task) => `${task.key.scope}/${task.key.id}=${task.version}`)

@@ -115,7 +115,7 @@ export function takeFilesOut(entries: readonly Entry[], version: number): NewBlo
 }
 
 /** The number of the commit that holds a file from {@link takeFilesOut}. A stored blob has none. */
-export function commitOf({ blob }: BlobRef): number | undefined {
+export function versionOf({ blob }: BlobRef): number | undefined {
   return blob.startsWith('@') ? parseInt(blob.slice(1)) : undefined;
 }
 

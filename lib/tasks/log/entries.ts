@@ -411,8 +411,9 @@ export function parseCommit(data: string): Entry[] {
   for (const entry of entries) {
     if (typeof entry === 'string') continue;
     if (isFormat1) entry.t = FORMAT_1_KINDS.get(entry.t) ?? entry.t;
-    if (!KINDS.has(entry.t)) throw new UnknownEntryError(entry.t);
-    if ((entry.t === 'task' || entry.t === 'snapshot') && entry.format > LOG_FORMAT) {
+    const { t } = entry;
+    if (!KINDS.has(t)) throw new UnknownEntryError(t);
+    if ((t === 'task' || t === 'snapshot') && entry.format > LOG_FORMAT) {
       throw new StoreFormatError('The task', entry.format, LOG_FORMAT);
     }
   }

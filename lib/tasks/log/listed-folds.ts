@@ -41,17 +41,12 @@ export class ListedFolds {
   ) {}
 
   /** The task as it was listed. Gives nothing if it has gone since, or cannot be read. */
-  async fold(task: ListedTask, makeRoom: MakeRoom): Promise<TaskFold | undefined> {
-    const start = listedPage(task) ?? (await this.readStart(task));
-    if (!start) return undefined;
-    const makeAllRoom = this.withAhead(makeRoom);
+  fold(task: ListedTask, makeRoom: MakeRoom): TaskFold | undefined | Promise<TaskFold | undefined> {
+    if (!hasLog(task)) return this.read(task, makeRoom);
     try {
-      if (task.summary !== undefined || !('commits' in start) || start.nextBytes === undefined)
-        return await this.skim(task, start, makeAllRoom);
-      // In format 2 every long log has a summary.
-      makeAllRoom(bytesOf(start));
-      if (!longReads.has(this.logs)) longReads.set(this.logs, new Turnstile(1));
-      return await longReads.get(this.logs)!.pass(() => this.skimLong(task, start, makeAllRoom));
+      const fold = this.logs.reader.skimWhole(task.key, task.log!);
+      this.withAhead(makeRoom)(fold.inlineBytes);
+      return fold;
     } catch (error) {
       return leaveOut(error);
     }
@@ -74,6 +69,22 @@ export class ListedFolds {
       await reader.load(key, fold, refsOf(fold), makeAllRoom);
       return fold;
     }).catch(leaveOut);
+  }
+
+  private async read(task: ListedTask, makeRoom: MakeRoom): Promise<TaskFold | undefined> {
+    const start = await this.readStart(task);
+    if (!start) return undefined;
+    const makeAllRoom = this.withAhead(makeRoom);
+    try {
+      if (task.summary !== undefined || !('commits' in start) || start.nextBytes === undefined)
+        return await this.skim(task, start, makeAllRoom);
+      // In format 2 every long log has a summary.
+      makeAllRoom(bytesOf(start));
+      if (!longReads.has(this.logs)) longReads.set(this.logs, new Turnstile(() => 1));
+      return await longReads.get(this.logs)!.pass(() => this.skimLong(task, start, makeAllRoom));
+    } catch (error) {
+      return leaveOut(error);
+    }
   }
 
   private async skim(task: ListedTask, start: ReadResult, makeRoom: MakeRoom): Promise<TaskFold> {
@@ -122,7 +133,7 @@ export class ListedFolds {
   /** The start of a task's log. The call that reads it also reads those of the tasks after it. */
   private async readStart(task: ListedTask): Promise<ReadResult> {
     if (!this.starts.has(task)) {
-      const rest = this.tasks.slice(this.tasks.indexOf(task)).filter((one) => !listedPage(one));
+      const rest = this.tasks.slice(this.tasks.indexOf(task)).filter((one) => !hasLog(one));
       const pages = await this.logs.client.readStarts(rest.map(({ key }) => key));
       this.forget();
       for (const [index, page] of pages.entries()) {
@@ -160,7 +171,7 @@ function leaveOut(error: unknown): undefined {
   throw error;
 }
 
-/** The task's whole log, if it came with the listing. */
-function listedPage({ version, log }: ListedTask): LogPage | undefined {
-  return log?.length === version ? { version, first: 1, commits: log } : undefined;
+/** Whether the task's whole log came with the listing. */
+function hasLog({ version, log }: ListedTask): boolean {
+  return log?.length === version;
 }

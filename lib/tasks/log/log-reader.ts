@@ -8,7 +8,7 @@ import {
   type LogPage,
   type TaskKey,
 } from '../../stores/task-store.js';
-import { BlobGone, commitOf, takeFilesOut, type BlobRef } from './blobs.js';
+import { BlobGone, versionOf, takeFilesOut, type BlobRef } from './blobs.js';
 import { isSnapshotAfter, parseCommit, tagOf, UnknownEntryError } from './entries.js';
 import type { ReadResult, StoreClient } from './store-client.js';
 import { TaskFold } from './task-fold.js';
@@ -58,6 +58,13 @@ export class LogReader {
     return this.read(key, makeRoom, upTo, start, true);
   }
 
+  /** Skims a short log that the caller has from its first commit to its last. */
+  skimWhole({ id }: TaskKey, commits: string[]): TaskFold {
+    const fold = new TaskFold(id);
+    this.apply(fold, { version: commits.length, first: 1, commits }, Infinity, true);
+    return fold;
+  }
+
   private async read(
     key: TaskKey,
     makeRoom: MakeRoom,
@@ -87,8 +94,8 @@ export class LogReader {
     const wanted = [...missing.values()];
     const total = wanted.reduce((sum, { bytes }) => sum + bytes, 0);
     makeRoom(total);
-    const inLog = wanted.filter((ref) => commitOf(ref) !== undefined);
-    const apart = wanted.filter((ref) => commitOf(ref) === undefined);
+    const inLog = wanted.filter((ref) => versionOf(ref) !== undefined);
+    const apart = wanted.filter((ref) => versionOf(ref) === undefined);
     const parts = await this.readFiles(key, inLog, (bytes) => makeRoom(Math.max(total, bytes)));
     for (const [name, part] of await this.client.readBlobs(key, apart)) parts.set(name, part);
     fold.loaded ??= new Map<string, Part>();
@@ -116,7 +123,7 @@ export class LogReader {
   ): Promise<Map<string, Part>> {
     const parts = new Map<string, Part>();
     const names = new Set(refs.map(({ blob }) => blob));
-    const versions = [...new Set(refs.map((ref) => commitOf(ref)!))].sort((a, b) => a - b);
+    const versions = [...new Set(refs.map((ref) => versionOf(ref)!))].sort((a, b) => a - b);
     let keptBytes = 0;
     let page: LogPage | undefined;
     for (const version of versions) {
@@ -156,7 +163,7 @@ export class LogReader {
         const entries = parseCommit(data);
         if (skims && fold.inlineBytes + data.length > SKIM_FROM_BYTES && !tagOf(data))
           takeFilesOut(entries, fold.version + 1);
-        fold.advance(data, entries);
+        fold.advance(data, entries, skims);
         for (const entry of entries) fold.apply(entry);
       }
     } catch (error) {

@@ -122,14 +122,10 @@ export class Outline {
 
   /** Applies one entry of the commit numbered {@link version}. */
   apply(entry: Entry): void {
-    if (typeof entry === 'string' || entry.t === 'artifact') {
-      this.seq++;
-      // Any artifact event but the first may extend or replace an earlier one.
-      this.droppable ||= this.hasArtifact;
-      this.hasArtifact = true;
-      return;
-    }
+    if (typeof entry === 'string') return this.countArtifactEvent();
     switch (entry.t) {
+      case 'artifact':
+        return this.countArtifactEvent();
       case 'task':
       case 'input':
       case 'unkept':
@@ -225,6 +221,13 @@ export class Outline {
     }
     // Each entry that gets here replaces an earlier one, or is of use only for a while.
     this.droppable = true;
+  }
+
+  private countArtifactEvent(): void {
+    this.seq++;
+    // Any artifact event but the first may extend or replace an earlier one.
+    this.droppable ||= this.hasArtifact;
+    this.hasArtifact = true;
   }
 
   private restoreOutline(snapshot: SnapshotEntry): void {

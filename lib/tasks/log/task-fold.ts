@@ -180,9 +180,14 @@ export class TaskFold extends Outline {
     return status;
   }
 
-  /** Moves on to the next commit. The caller then passes each of its entries to {@link apply}. */
-  advance(data: string, entries: readonly Entry[]): void {
-    const bytes = data.length > UNWEIGHED_LENGTH ? weigh(entries) : Buffer.byteLength(data);
+  /**
+   * Moves on to the next commit. The caller then passes each of its entries to {@link apply}. A fold
+   * that is only skimmed counts characters, which bound its memory as well (benchmark: hold/memory).
+   */
+  advance(data: string, entries: readonly Entry[], isSkimmed = false): void {
+    let bytes = data.length;
+    if (bytes > UNWEIGHED_LENGTH) bytes = weigh(entries);
+    else if (!isSkimmed) bytes = Buffer.byteLength(data);
     this.version++;
     this.tag = tagOf(data);
     const [first] = entries;

@@ -86,7 +86,8 @@ async function show(
   const refsOf = (fold: TaskFold) => fold.refs(historyLength, includeArtifacts);
   try {
     for (; passed < listed.length; passed++) {
-      let fold = summarized[passed] ?? (await folds.fold(listed[passed]!, makeRoom));
+      const folded = summarized[passed] ?? folds.fold(listed[passed]!, makeRoom);
+      let fold = folded instanceof Promise ? await folded : folded;
       if (!fold || hiddenSkills?.includes(fold.skillId)) continue;
       const refs = refsOf(fold);
       const blobBytes = refs.reduce((sum, { bytes }) => sum + bytes, 0);
