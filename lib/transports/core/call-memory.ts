@@ -57,7 +57,6 @@ export class CallMemory {
   free(): void {
     if (--this.users > 0) return;
     const { carrier, request } = this;
-    this.carrier = undefined;
     // A turn can outlive its call, and keeps the request. The host's access log reads it first.
     if (carrier && request.bytes > KEPT_BYTES) {
       setImmediate(() => (carrier.body = carrier.rawBody = undefined));

@@ -26,7 +26,12 @@ export function takeStream(wire: ServerInterceptingCallInterface): CallStream {
     incomingEncoding?: string;
   };
   if (!stream || !encoding) throw new Error('This version of @grpc/grpc-js is not supported');
-  return { stream: stream.removeAllListeners('data'), encoding };
+  return { stream: stream.removeAllListeners('data').on('close', forgetListeners), encoding };
+}
+
+/** Node keeps a closed stream, and all that listens to it, until a full collection (benchmark: send/grpc). */
+function forgetListeners(this: ServerHttp2Stream): void {
+  this.removeAllListeners();
 }
 
 /** The one message of a request. It is unpacked only when the caller has ended its side. */

@@ -127,8 +127,6 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     } catch (thrown) {
       this.refuse(thrown, this.exchange);
     } finally {
-      // Node keeps an HTTP/2 stream, and so this call, until a full collection (benchmark: send/grpc).
-      this.exchange = undefined;
       memory.free();
     }
   }
