@@ -4,6 +4,7 @@ import type { Clock } from './clock.js';
 import { encodeEntry, isChunk, type Entry } from './entries.js';
 import type { TaskFold } from './task-fold.js';
 import { stampBeginning } from './timeline.js';
+import { utf8Length } from './weigh.js';
 
 /** Pending output past this makes a skill wait, and starts the next commit. */
 export const COMMIT_BYTES = 256 * 1024;
@@ -25,7 +26,7 @@ export interface Output {
 export function outputOf(runner: string, entry?: Entry): Output {
   if (typeof entry !== 'object') {
     const json = entry === undefined ? '' : JSON.stringify(entry);
-    return { runner, entry, json, blobs: NO_BLOBS, bytes: Buffer.byteLength(json) };
+    return { runner, entry, json, blobs: NO_BLOBS, bytes: utf8Length(json) };
   }
   const blobs: NewBlob[] = [];
   const stored = setApart(entry, blobs);

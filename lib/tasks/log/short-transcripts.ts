@@ -34,8 +34,10 @@ export function shortTranscriptAfter(
   const note = (item: number | Artifact, at = 0) =>
     items.push([Math.max(at, items.at(-1)?.[0] ?? 0), item]);
   let chunked = fold.chunked?.artifactId;
+  let chunkLength = 0;
   for (const entry of entries) {
     if (typeof entry === 'string') {
+      if ((chunkLength += entry.length) > MAX_BYTES) return undefined;
       appendPart((find(chunked)![1] as Artifact).parts, { text: entry });
     } else if (entry.t === 'artifact') {
       const earlier = find((chunked = entry.artifact.artifactId));
