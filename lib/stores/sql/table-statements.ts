@@ -1,3 +1,4 @@
+import { isFinal, TaskState } from '../../protocol/task-state.js';
 import { EXPIRED, KEPT, shortLog } from './log-statements.js';
 import type { SqlDialect } from './sql-dialect.js';
 import { HAS_TENANT, tenantOf } from './tables.js';
@@ -43,6 +44,10 @@ export interface ListedRow {
   readonly lines: string | null;
 }
 
+const FINAL_STATES = Object.values(TaskState)
+  .filter(isFinal)
+  .map((state) => `'${state}'`)
+  .join();
 const NEWEST = 'order by updated_at desc, id desc limit :limit';
 const ON_PAGE = `(updated_at, id) < (:before_at, :before_id) and ${KEPT}`;
 const ITS_SUMMARY = 'from a2a_summaries where task = number';
@@ -56,6 +61,9 @@ const SOUGHT = `(:skill is null or skill = :skill)
 export function tableStatements(dialect: SqlDialect) {
   const { each, among, joinTasks, lock } = dialect;
   const states = `(select value from ${each(':states')}) as states`;
+  // Until a vacuum, the index has a dead entry for each state that a task has left (benchmark: hold/postgres).
+  const statesOfScope = `(select value from ${each(':states')} where value in (${FINAL_STATES})
+  or (select unfinished from a2a_counts where scope = :scope) > 0) as states`;
   const givenKeys = `select value from ${each(':task_keys')}`;
   const inScope = 'scope = :scope and state = states.value and updated_at >= :since';
 
@@ -83,14 +91,14 @@ from a2a_tasks where agent = :agent and ${EXPIRED}
   and scope || '' = :scope and updated_at >= :since and state = coalesce(:state, state)`;
 
   return {
-    listScope: page(`${states} ${joinTasks(`where ${inScope} and ${ON_PAGE} ${NEWEST}`)}`),
+    listScope: page(`${statesOfScope} ${joinTasks(`where ${inScope} and ${ON_PAGE} ${NEWEST}`)}`),
     listContext: page(
       `(select * from a2a_tasks where ${IN_CONTEXT} and ${ON_PAGE} ${NEWEST}) as task`,
     ),
 
     countAll: countKept('select tasks from a2a_counts where scope = :scope'),
     countScope: countKept(
-      `select sum((select count(*) from a2a_tasks where ${inScope})) from ${states}`,
+      `select sum((select count(*) from a2a_tasks where ${inScope})) from ${statesOfScope}`,
     ),
     countContext: `select count(*) as total from a2a_tasks where ${IN_CONTEXT} and ${KEPT}`,
 
