@@ -1,4 +1,5 @@
 import { invalidParams } from '../errors.js';
+import { isObject } from '../json.js';
 import type { Part } from '../types.js';
 import { Fields } from './fields.js';
 
@@ -21,12 +22,15 @@ export function readParts(
   return parts;
 }
 
+/** Nearly every part is only a text, which needs no further check (benchmark: sends). */
+export function isBareText(part: unknown): part is { text: string } {
+  return isObject(part) && typeof part.text === 'string' && Object.keys(part).length === 1;
+}
+
 /** Reads one 1.0 part. */
 export function readPart(fields: Fields): Part {
-  // Nearly every part, and each token of a stream, is only this (benchmark: streams).
   const { source } = fields;
-  if (typeof source.text === 'string' && Object.keys(source).length === 1)
-    return { text: source.text };
+  if (isBareText(source)) return { text: source.text };
   const part = readContent(fields);
   const filename = fields.string('filename');
   if (filename) part.filename = filename;

@@ -12,6 +12,7 @@ import {
   type TaskArtifactUpdateEvent,
 } from '../../protocol/types.js';
 import { parseParts } from '../../protocol/validation/parse-params.js';
+import { isBareText } from '../../protocol/validation/parts.js';
 import type { ArtifactEntry } from '../log/entries.js';
 import type { ModelUse } from './event-bus.js';
 import type { GenAiOperation, GenAiProbe } from './gen-ai-probe.js';
@@ -265,6 +266,9 @@ export function toParts(said: string | Part[]): Part[] {
 
 /** Valid parts that share nothing with the skill, which may go on to change its objects. */
 function cleanParts(parts: Part[]): Part[] {
+  // V8 takes what the validator makes for long-lived, which a token is not (benchmark: stream/concurrent).
+  const only: unknown = Array.isArray(parts) && parts.length === 1 && parts[0];
+  if (isBareText(only)) return [{ text: only.text }];
   const clean = parseParts(parts, 'parts');
   for (const part of clean) {
     if (part.data !== undefined) part.data = serialize(part.data) ?? null;

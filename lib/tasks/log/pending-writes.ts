@@ -12,26 +12,30 @@ export const COMMIT_BYTES = 256 * 1024;
 const OVERHEAD_BYTES = 64;
 const NO_BLOBS: readonly NewBlob[] = [];
 
-/** A running turn's entry, serialised when it was made. Without an entry it only renews the lease. */
-export interface Output {
-  readonly runner: string;
-  readonly entry?: Entry;
+/**
+ * A running turn's entry, serialised when it was made. Without an entry it only renews the lease.
+ * It is a class, since V8 may take a literal for long-lived after one burst (benchmark: stream/concurrent).
+ */
+export class Output {
+  readonly entry: Entry | undefined;
   readonly json: string;
-  readonly blobs: readonly NewBlob[];
+  readonly blobs: readonly NewBlob[] = NO_BLOBS;
   /** Its size, blobs included. */
   readonly bytes: number;
-}
 
-/** An entry of a running turn, ready to be written. */
-export function outputOf(runner: string, entry?: Entry): Output {
-  if (typeof entry !== 'object') {
-    const json = entry === undefined ? '' : JSON.stringify(entry);
-    return { runner, entry, json, blobs: NO_BLOBS, bytes: utf8Length(json) };
+  constructor(
+    readonly runner: string,
+    entry?: Entry,
+  ) {
+    if (typeof entry === 'object') {
+      const blobs: NewBlob[] = [];
+      entry = setApart(entry, blobs);
+      this.blobs = blobs;
+    }
+    this.entry = entry;
+    this.json = entry === undefined ? '' : encodeEntry(entry);
+    this.bytes = utf8Length(this.json) + bytesOf(this.blobs);
   }
-  const blobs: NewBlob[] = [];
-  const stored = setApart(entry, blobs);
-  const json = encodeEntry(stored);
-  return { runner, entry: stored, json, blobs, bytes: Buffer.byteLength(json) + bytesOf(blobs) };
 }
 
 function bytesOf(blobs: readonly NewBlob[]): number {

@@ -8,7 +8,7 @@ import { renewalMs, tickMs } from '../engine-settings.js';
 import { compactAsItGrows } from '../log/compaction.js';
 import type { ArtifactEntry, Entry } from '../log/entries.js';
 import type { Follower, Restart } from '../log/log-mirror.js';
-import { outputOf } from '../log/pending-writes.js';
+import { Output } from '../log/pending-writes.js';
 import type { Run, TaskFold } from '../log/task-fold.js';
 import { StoreRefusal, type TaskLog } from '../log/task-log.js';
 import { weigh } from '../log/weigh.js';
@@ -184,7 +184,7 @@ export class TaskAttempt extends Attempt implements Follower, RunningAttempt, Jo
       return log.lose(unavailable('The task store is unavailable, so the turn has lost its lease'));
     }
     this.renewingAt = now;
-    void log.output(outputOf(this.runner));
+    void log.output(new Output(this.runner));
   }
 
   shutDown(): void {

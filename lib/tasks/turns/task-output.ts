@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { A2AError } from '../../protocol/errors.js';
 import type { ArtifactEntry, Entry } from '../log/entries.js';
-import { outputOf } from '../log/pending-writes.js';
+import { Output } from '../log/pending-writes.js';
 import type { TaskLog } from '../log/task-log.js';
 import { weigh } from '../log/weigh.js';
 import type { Shortages } from '../shortages.js';
@@ -83,7 +83,7 @@ export class TaskOutput {
   /** Gives a promise if the skill should wait for the store, or for memory. */
   write(entry: Entry): Promise<void> | undefined {
     const { log } = this;
-    const output = outputOf(this.attempt.runner, entry);
+    const output = new Output(this.attempt.runner, entry);
     if (!this.fitsTask(output.bytes, entry)) return undefined;
     const refusal = log.reserveOutput(output.bytes);
     if (!refusal) return log.output(output);
