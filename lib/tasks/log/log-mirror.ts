@@ -5,6 +5,7 @@ import type { LogPage, TaskKey } from '../../stores/task-store.js';
 import { announce } from '../api/announce.js';
 import type { A2AEventBus } from '../api/event-bus.js';
 import type { Hold } from '../memory-budget.js';
+import { ChunkJson } from '../streams/chunk-json.js';
 import { StreamEvent } from '../streams/stream-event.js';
 import { despiteTrims, partedIn, refsIn, type BlobRef } from './blobs.js';
 import { parseCommit, type Entry } from './entries.js';
@@ -62,6 +63,7 @@ export abstract class LogMirror {
   /** The bytes of the blobs that are in memory, and of those that `loading` is reading. */
   private loadedBytes = 0;
   private loading: Promise<void> | undefined;
+  private chunks: { artifactId: string; json: ChunkJson } | undefined;
 
   constructor(
     readonly key: TaskKey,
@@ -200,7 +202,12 @@ export abstract class LogMirror {
       if (response) {
         const known = fold.blobs ? undefined : draft?.json[index]!.length;
         const bytes = typeof entry === 'string' ? entry.length : (known ?? weigh(response));
-        const event = new StreamEvent(fold.seq, response, bytes);
+        const event = new StreamEvent(
+          fold.seq,
+          response,
+          bytes,
+          typeof entry === 'string' ? this.chunkJson() : undefined,
+        );
         for (const follower of followers) follower.event?.(event);
       }
       if (isAnnounced) announce(bus, fold, entry, response);
@@ -210,6 +217,13 @@ export abstract class LogMirror {
 
   protected changed(): void {
     for (const follower of this.followers) follower.changed?.();
+  }
+
+  /** What spells the chunks of the artifact that is being streamed. */
+  private chunkJson(): ChunkJson {
+    const { artifactId } = this.fold.chunked!;
+    if (this.chunks?.artifactId !== artifactId) this.chunks = { artifactId, json: new ChunkJson() };
+    return this.chunks.json;
   }
 
   private async readOn(own: Draft | undefined): Promise<void> {

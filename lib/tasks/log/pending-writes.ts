@@ -160,7 +160,7 @@ export class PendingWrites {
     this.drafted = undefined;
     if (draft.source !== this.items) return;
     if (draft.count === this.items.length) {
-      this.items = [];
+      this.items.length = 0;
       this.bytes = 0;
       return;
     }

@@ -1,6 +1,7 @@
 import { withDataAsText } from '../../protocol/delivery.js';
 import type { Dialect } from '../../protocol/dialect.js';
 import type { StreamResponse } from '../../protocol/types.js';
+import type { ChunkJson } from './chunk-json.js';
 
 /** What a buffered event costs in memory beside its content. */
 const OVERHEAD_BYTES = 64;
@@ -17,6 +18,8 @@ export class StreamEvent {
     readonly seq: number | undefined,
     readonly response: StreamResponse,
     contentBytes = 0,
+    /** Given if the event only appends text to an artifact. All such events of the artifact share it. */
+    private readonly chunks?: ChunkJson,
   ) {
     this.bytes = contentBytes + OVERHEAD_BYTES;
   }
@@ -30,7 +33,9 @@ export class StreamEvent {
   json(dialect: Dialect, final: boolean): string {
     if (final) return JSON.stringify(dialect.event(this.response, true));
     if (this.dialect !== dialect) {
-      this.text = JSON.stringify(dialect.event(this.response, false));
+      this.text =
+        this.chunks?.of(dialect, this.response.artifactUpdate!) ??
+        JSON.stringify(dialect.event(this.response, false));
       this.dialect = dialect;
     }
     return this.text;
