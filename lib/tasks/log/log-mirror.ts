@@ -5,7 +5,6 @@ import type { LogPage, TaskKey } from '../../stores/task-store.js';
 import { announce } from '../api/announce.js';
 import type { A2AEventBus } from '../api/event-bus.js';
 import type { Hold } from '../memory-budget.js';
-import { ChunkJson } from '../streams/chunk-json.js';
 import { StreamEvent } from '../streams/stream-event.js';
 import { despiteTrims, partedIn, refsIn, type BlobRef } from './blobs.js';
 import { parseCommit, type Entry } from './entries.js';
@@ -63,7 +62,6 @@ export abstract class LogMirror {
   /** The bytes of the blobs that are in memory, and of those that `loading` is reading. */
   private loadedBytes = 0;
   private loading: Promise<void> | undefined;
-  private chunks: { artifactId: string; json: ChunkJson } | undefined;
 
   constructor(
     readonly key: TaskKey,
@@ -200,14 +198,14 @@ export abstract class LogMirror {
       if (followers.size === 0 && !isAnnounced) continue;
       const response = fold.eventOf(entry);
       if (response) {
-        const known = fold.blobs ? undefined : draft?.json[index]!.length;
-        const bytes = typeof entry === 'string' ? entry.length : (known ?? weigh(response));
-        const event = new StreamEvent(
-          fold.seq,
-          response,
-          bytes,
-          typeof entry === 'string' ? this.chunkJson() : undefined,
-        );
+        const json = draft?.json[index];
+        let event: StreamEvent;
+        if (typeof entry === 'string') {
+          event = new StreamEvent(fold.seq, response, entry.length, json ?? JSON.stringify(entry));
+        } else {
+          const bytes = json && !fold.blobs ? json.length : weigh(response);
+          event = new StreamEvent(fold.seq, response, bytes);
+        }
         for (const follower of followers) follower.event?.(event);
       }
       if (isAnnounced) announce(bus, fold, entry, response);
@@ -217,13 +215,6 @@ export abstract class LogMirror {
 
   protected changed(): void {
     for (const follower of this.followers) follower.changed?.();
-  }
-
-  /** What spells the chunks of the artifact that is being streamed. */
-  private chunkJson(): ChunkJson {
-    const { artifactId } = this.fold.chunked!;
-    if (this.chunks?.artifactId !== artifactId) this.chunks = { artifactId, json: new ChunkJson() };
-    return this.chunks.json;
   }
 
   private async readOn(own: Draft | undefined): Promise<void> {

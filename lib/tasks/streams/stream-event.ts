@@ -1,7 +1,6 @@
 import { withDataAsText } from '../../protocol/delivery.js';
 import type { Dialect } from '../../protocol/dialect.js';
 import type { StreamResponse } from '../../protocol/types.js';
-import type { ChunkJson } from './chunk-json.js';
 
 /** What a buffered event costs in memory beside its content. */
 const OVERHEAD_BYTES = 64;
@@ -18,14 +17,15 @@ export class StreamEvent {
     readonly seq: number | undefined,
     readonly response: StreamResponse,
     contentBytes = 0,
-    /** Given if the event only appends text to an artifact. All such events of the artifact share it. */
-    private readonly chunks?: ChunkJson,
+    /** Given if the event only appends text to an artifact: that text, as JSON. */
+    readonly textJson?: string,
   ) {
     this.bytes = contentBytes + OVERHEAD_BYTES;
   }
 
   /** The event for a reader that takes text, and no data. */
   withDataAsText(): StreamEvent {
+    if (this.textJson !== undefined) return this;
     return new StreamEvent(this.seq, withDataAsText(this.response), this.bytes - OVERHEAD_BYTES);
   }
 
@@ -33,9 +33,7 @@ export class StreamEvent {
   json(dialect: Dialect, final: boolean): string {
     if (final) return JSON.stringify(dialect.event(this.response, true));
     if (this.dialect !== dialect) {
-      this.text =
-        this.chunks?.of(dialect, this.response.artifactUpdate!) ??
-        JSON.stringify(dialect.event(this.response, false));
+      this.text = JSON.stringify(dialect.event(this.response, false));
       this.dialect = dialect;
     }
     return this.text;

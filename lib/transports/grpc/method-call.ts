@@ -15,6 +15,7 @@ import type { Gateway } from '../core/gateway.js';
 import type { Target } from '../core/incoming.js';
 import { type Chunk, Outflow, type Outlet } from '../core/outflow.js';
 import { changedBy } from '../core/result-json.js';
+import { EventMessages } from './event-messages.js';
 import { type CallStream, frame, readMessage, takeStream } from './frames.js';
 import { decode, encode, type MessageType } from './protobuf/codec.js';
 import { toMetadata, toStatus } from './status.js';
@@ -190,14 +191,14 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
 
   private pipe(stream: EventStream): void {
     const { flow } = this;
-    const { dialect, response } = this.method;
+    const encoder = new EventMessages(this.method.dialect, this.method.response);
     this.departure.listen(() => stream.close());
     flow.whenRoom(() => stream.resume());
     stream.pipe({
       write: (events, final) => {
         try {
           const messages = events.map((event, index) =>
-            encode(response, dialect.event(event.response, final && index === events.length - 1)),
+            encoder.of(event, final && index === events.length - 1),
           );
           return flow.writeEvents(frame(messages), events[0]?.response);
         } catch (thrown) {

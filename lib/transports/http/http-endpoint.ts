@@ -15,10 +15,11 @@ import { targetOf } from '../json-rpc/methods.js';
 import { callRest } from '../rest/call-rest.js';
 import { restEnvelope } from '../rest/rest-envelope.js';
 import { CORS_HEADERS, documentReply, preflightReply } from './document-reply.js';
+import { errorFrame } from './event-frames.js';
 import { Heartbeats } from './heartbeats.js';
 import type { Reply } from './reply.js';
 import { type Destination, type PageRoute, RouteTable } from './route-table.js';
-import { errorFrame, EventSource } from './server-sent-events.js';
+import { EventSource } from './server-sent-events.js';
 import { WaitingSend } from './waiting-send.js';
 
 const LARGE_DOCUMENT_LENGTH = 16 * 1024;

@@ -4,35 +4,29 @@ import type { EventStream, StreamSink } from '../../tasks/streams/event-stream.j
 import type { StreamEvent } from '../../tasks/streams/stream-event.js';
 import type { Envelope } from '../core/envelope.js';
 import type { Outflow } from '../core/outflow.js';
+import { errorFrame, EventFrames } from './event-frames.js';
 import type { Beating, Heartbeats } from './heartbeats.js';
 import type { LiveBody } from './reply.js';
 
 /** With no blank line after it: some clients fail on the empty event that this would make. */
 const HEARTBEAT = ': keep-alive\n';
 
-/** JSON leaves these as they are, but clients that split lines the Unicode way break at them. */
-const LINE_BREAKS = /[\u0085\u2028\u2029]/g;
-const escape = (mark: string) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
-/** The frame that ends a stream with an error. */
-export function errorFrame(envelope: Envelope, error: A2AError): string {
-  const json = JSON.stringify(envelope.error(error)).replace(LINE_BREAKS, escape);
-  return `${envelope.errorEvent}data: ${json}\n\n`;
-}
-
 /** Writes a task's events as Server-Sent Events. */
 export class EventSource implements StreamSink, LiveBody, Beating {
   beatIndex = -1;
   silentTicks = 0;
+  private readonly frames: EventFrames;
   private flow!: Outflow;
   private onEnd: ((cutShort: boolean) => void) | undefined;
 
   constructor(
     private readonly stream: EventStream,
-    private readonly dialect: Dialect,
+    dialect: Dialect,
     private readonly envelope: Envelope,
     private readonly heartbeats: Heartbeats,
-  ) {}
+  ) {
+    this.frames = new EventFrames(dialect, envelope);
+  }
 
   start(flow: Outflow, onEnd?: (cutShort: boolean) => void): void {
     this.flow = flow;
@@ -48,16 +42,12 @@ export class EventSource implements StreamSink, LiveBody, Beating {
   }
 
   write(events: readonly StreamEvent[], final: boolean): boolean {
-    const { before, after } = this.envelope;
     let text = '';
     let left = events.length;
-    for (const event of events) {
-      if (event.seq !== undefined) text += `id: ${event.seq}\n`;
-      text += `data: ${before}${event.json(this.dialect, --left === 0 && final)}${after}\n\n`;
-    }
+    for (const event of events) text += this.frames.of(event, --left === 0 && final);
     this.silentTicks = 0;
     try {
-      return this.flow.writeEvents(text.replace(LINE_BREAKS, escape), events[0]?.response);
+      return this.flow.writeEvents(text, events[0]?.response);
     } catch (refusal) {
       this.end(refusal as A2AError);
       return false;
