@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { TaskState } from 'a2a-nest';
 import { startReceiver } from '../push/receiver.js';
 import { artifactText, as, chunksOf, HEADER_AUTH, skill, statusText } from '../support/skills.js';
@@ -109,6 +110,31 @@ describe('a task at rest', () => {
     await agent.call('SendMessage', second, ANN);
     expect(artifactText(await agent.send('end', { taskId: id }, ANN))).toBe('one,two,end');
     expect(chunksOf(await collect(stream))).toEqual(['one,two,end']);
+  });
+});
+
+describe('a streamed answer', () => {
+  async function* tokens() {
+    for (let left = 500; left > 0; left--) yield await setImmediate('word ');
+  }
+  const stream = async (agent) => {
+    const params = { message: message('go') };
+    const [first] = await collect(agent.stream('SendStreamingMessage', params, ANN));
+    return first.task.id;
+  };
+
+  it('gets its snapshot with no further call', async () => {
+    const agent = await agentWith(tokens, { compactAfterMs: undefined });
+    const id = await stream(agent);
+    await until(async () => (await agent.store.dump(id)).commits.at(-1).includes('"snapshot"'));
+    expect(artifactText(await agent.get(id))).toBe('word '.repeat(500));
+  });
+
+  it('has it by the end of a shutdown that follows at once', async () => {
+    const agent = await agentWith(tokens, { compactAfterMs: undefined });
+    const id = await stream(agent);
+    await agent.app.close();
+    expect((await agent.store.dump(id)).commits.at(-1)).toContain('"snapshot"');
   });
 });
 

@@ -25,6 +25,8 @@ import { measure, replacing, snapshotOf } from './snapshots.js';
 import type { StoreClient } from './store-client.js';
 
 const RETRY_MS = 100;
+/** The end of a quick stream takes a few turns of the event loop to leave (benchmark: stream/grpc). */
+const PATIENCE_MS = 5;
 
 /** The store works, and will not take one commit. */
 export class StoreRefusal extends A2AError {}
@@ -238,12 +240,17 @@ export class TaskLog extends LogMirror {
       for (const go of this.slowed.splice(0)) go();
   }
 
-  /** Gives a promise if nothing waits but chunks, and they should wait for more. */
+  /** Gives a promise if what is pending should wait: chunks for more of them, or a patient decision. */
   private heldBack(): Promise<void> | undefined {
     const { pace } = this.shared.client;
-    const now = performance.now();
-    const ms = pace.holdMs(now);
-    if (now - this.chunkedAt >= ms || this.reading || !this.pending.isTrickle) return undefined;
+    const { pending } = this;
+    if (this.reading) return undefined;
+    let ms = PATIENCE_MS;
+    if (!pending.isPatient) {
+      const now = performance.now();
+      ms = pace.holdMs(now);
+      if (now - this.chunkedAt >= ms || !pending.isTrickle) return undefined;
+    }
     return new Promise((resolve) => pace.hold(ms, (this.hurry = resolve)));
   }
 
