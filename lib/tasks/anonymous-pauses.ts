@@ -53,8 +53,8 @@ export class AnonymousPauses {
 
   /** Called after each turn of an anonymous caller's task that ran here. */
   turnEnded(log: TaskLog, address: string | undefined): void {
-    this.recent.delete(log.key.id);
-    if (log.fold.state === TaskState.InputRequired) this.recent.add(log, address);
+    if (log.fold.state === TaskState.InputRequired) this.recent.set(log, address);
+    else this.recent.delete(log.key.id);
   }
 
   /** Calls `create` again, for as long as it is refused for lack of room and a pause can make way. */

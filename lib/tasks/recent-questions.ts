@@ -33,7 +33,8 @@ export class RecentQuestions {
   private readonly byTask = new Map<string, Question>();
   private readonly sources = new Map<string, Source>();
 
-  add({ key, fold }: TaskLog, address: string | undefined): void {
+  /** Notes a task's question, in place of its earlier one. */
+  set({ key, fold }: TaskLog, address: string | undefined): void {
     const bytes = fold.inlineBytes + fold.blobBytes;
     const name = `${key.scope} ${address} ${bytes > LARGE_BYTES}`;
     const source = this.sources.get(name) ?? {
@@ -46,6 +47,7 @@ export class RecentQuestions {
     this.sources.set(name, source);
     source.questions.add(question);
     source.bytes += bytes;
+    this.delete(key.id);
     this.byTask.set(key.id, question);
     if (this.byTask.size > MAX_QUESTIONS) this.delete(this.byTask.keys().next().value!);
   }

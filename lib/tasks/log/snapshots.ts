@@ -100,14 +100,18 @@ export function replacing(fold: TaskFold, snapshot: SnapshotEntry, more: Entry[]
 export function measure(fold: TaskFold): number {
   if (!fold.run) return 0;
   const snapshot = snapshotOf(fold, 0);
-  const sizes = new Map(refsIn(partedIn(snapshot)).map(({ blob, bytes }) => [blob, bytes]));
+  const refs = fold.blobs ? refsIn(partedIn(snapshot)) : [];
+  const sizes = new Map(refs.map(({ blob, bytes }) => [blob, bytes]));
   fold.inlineBytes = weigh(snapshot);
   fold.blobBytes = 0;
   for (const bytes of sizes.values()) fold.blobBytes += bytes;
   return (fold.measuredBytes = fold.inlineBytes + fold.blobBytes);
 }
 
+const UNADDRESSED = { taskId: undefined, contextId: undefined };
+
 /** A message as it is stored. */
 export function unaddressed(message: Message): Message {
-  return { ...message, taskId: undefined, contextId: undefined };
+  if (message.taskId === undefined && message.contextId === undefined) return message;
+  return Object.assign({}, message, UNADDRESSED);
 }

@@ -109,8 +109,7 @@ function encode(
     }
   }
   status.message &&= unaddressed(status.message);
-  const history = latestThatFit(fold, known, added);
-  const earlier = known.length + added.length - history.length;
+  const { json: history, earlier } = latestThatFit(fold, known, added);
   const json = JSON.stringify({
     contextId,
     skill,
@@ -127,30 +126,36 @@ function encode(
     said: earlier > 0 || mayLandLater ? undefined : shortTranscriptAfter(fold, entries),
     metadata,
   } satisfies Omit<Summary, 'history'>);
-  const whole = `${json.slice(0, -1)},"history":[${history.join()}]}`;
-  return Buffer.byteLength(whole) <= MAX_BYTES ? whole : '{}';
+  const whole = `${json.slice(0, -1)},"history":[${history}]}`;
+  const fits = whole.length * 3 <= MAX_BYTES || Buffer.byteLength(whole) <= MAX_BYTES;
+  return fits ? whole : '{}';
 }
 
 /** The JSON of the latest messages. Each turn repeats most of them, so the fold keeps it (benchmark: growth/turns). */
-function latestThatFit(fold: TaskFold, known: Message[], added: Message[]): string[] {
+function latestThatFit(fold: TaskFold, known: Message[], added: Message[]) {
   const count = known.length + added.length;
   const first = count > LONG_HISTORY ? count - HISTORY_END : 0;
+  const { summarised = [] } = fold;
+  const newest = summarised[0]?.at ?? -1;
   const latest: EncodedMessage[] = [];
+  let json = '';
   for (let at = count - 1, room = HISTORY_BYTES; at >= first; at--) {
     const message = known[at] ?? added[at - known.length]!;
+    const { parts, messageId } = message;
+    let encoded = at <= newest ? summarised[newest - at] : undefined;
     // The fold keeps a copy of an added message, which shares its parts.
-    let encoded = fold.summarised?.find(
-      ({ message: { parts, messageId } }) =>
-        parts === message.parts && messageId === message.messageId,
-    );
-    const stored = encoded ? message : unaddressed(message);
-    const bytes = encoded?.bytes ?? weigh(stored);
-    if ((room -= bytes) < 0) break;
-    encoded ??= { message, bytes, json: JSON.stringify(stored) };
+    if (encoded?.parts !== parts || encoded.messageId !== messageId) {
+      const stored = unaddressed(message);
+      const bytes = weigh(stored);
+      if (bytes > room) break;
+      encoded = { at, parts, messageId, bytes, json: JSON.stringify(stored) };
+    }
+    if ((room -= encoded.bytes) < 0) break;
+    json = json ? `${encoded.json},${json}` : encoded.json;
     latest.push(encoded);
   }
-  fold.summarised = latest.reverse();
-  return latest.map(({ json }) => json);
+  fold.summarised = latest;
+  return { json, earlier: count - latest.length };
 }
 
 /** A listed task's summary, unless that is missing or outdated. */

@@ -48,8 +48,9 @@ const KEPT_FROM_BYTES = 4096;
 export type TurnInput = InputEntry & { message: Message; unkept?: UnkeptEntry };
 
 /** A message of the history as a summary holds it. */
-export interface EncodedMessage {
-  readonly message: Message;
+export interface EncodedMessage extends Readonly<Pick<Message, 'messageId' | 'parts'>> {
+  /** Its index in the history. */
+  readonly at: number;
   readonly json: string;
   readonly bytes: number;
 }
@@ -147,7 +148,7 @@ export class TaskFold extends Outline {
   blobBytes = 0;
   /** Their sum when it was last exact. */
   measuredBytes = 0;
-  /** The messages in the latest summary that this process made. */
+  /** The messages in the latest summary that this process made, the newest first. */
   summarised: EncodedMessage[] | undefined;
   /** Whether the latest artifact entry extended an artifact that existed. */
   private extended = false;
