@@ -198,14 +198,10 @@ export abstract class LogMirror {
       if (followers.size === 0 && !isAnnounced) continue;
       const response = fold.eventOf(entry);
       if (response) {
-        const json = draft?.json[index];
-        let event: StreamEvent;
-        if (typeof entry === 'string') {
-          event = new StreamEvent(fold.seq, response, entry.length, json ?? JSON.stringify(entry));
-        } else {
-          const bytes = json && !fold.blobs ? json.length : weigh(response);
-          event = new StreamEvent(fold.seq, response, bytes);
-        }
+        const isChunk = typeof entry === 'string';
+        const known = fold.blobs ? undefined : draft?.json[index]!.length;
+        const bytes = isChunk ? entry.length : (known ?? weigh(response));
+        const event = new StreamEvent(fold.seq, response, bytes, isChunk);
         for (const follower of followers) follower.event?.(event);
       }
       if (isAnnounced) announce(bus, fold, entry, response);

@@ -17,15 +17,15 @@ export class StreamEvent {
     readonly seq: number | undefined,
     readonly response: StreamResponse,
     contentBytes = 0,
-    /** Given if the event only appends text to an artifact: that text, as JSON. */
-    readonly textJson?: string,
+    /** Whether it only appends text to an artifact. */
+    readonly isChunk = false,
   ) {
     this.bytes = contentBytes + OVERHEAD_BYTES;
   }
 
   /** The event for a reader that takes text, and no data. */
   withDataAsText(): StreamEvent {
-    if (this.textJson !== undefined) return this;
+    if (this.isChunk) return this;
     return new StreamEvent(this.seq, withDataAsText(this.response), this.bytes - OVERHEAD_BYTES);
   }
 

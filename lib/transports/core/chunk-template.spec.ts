@@ -30,7 +30,7 @@ function expectSameChunks(spellerFor) {
     chunks.forEach(([die, one], seq) => {
       const artifact = { artifactId: artifactIds[die ? 0 : 1], parts: [{ text: one }] };
       const response = { artifactUpdate: { taskId: 'task', contextId, artifact, append: true } };
-      const quick = speller.of(new StreamEvent(seq, response, 0, JSON.stringify(one)), false);
+      const quick = speller.of(new StreamEvent(seq, response, 0, true), false);
       const plain = spellerFor(id).of(new StreamEvent(seq, response), false);
       expect(quick.toString('hex')).toBe(plain.toString('hex'));
     });

@@ -25,8 +25,8 @@ export class EventMessages {
     private readonly type: MessageType,
   ) {}
 
-  of({ response, textJson }: StreamEvent, final: boolean): Buffer {
-    return textJson === undefined || final ? this.encode(response, final) : this.chunk(response);
+  of({ response, isChunk }: StreamEvent, final: boolean): Buffer {
+    return isChunk && !final ? this.chunk(response) : this.encode(response, final);
   }
 
   private chunk(response: StreamResponse): Buffer {

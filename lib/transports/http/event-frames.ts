@@ -27,16 +27,16 @@ export class EventFrames {
   ) {}
 
   of(event: StreamEvent, final: boolean): string {
-    const { seq, response, textJson } = event;
+    const { seq, response, isChunk } = event;
     const id = seq === undefined ? '' : `id: ${seq}\n`;
-    if (textJson === undefined || final) return this.frame(id, event.json(this.dialect, final));
-    const { artifactId } = response.artifactUpdate!.artifact;
+    if (!isChunk || final) return this.frame(id, event.json(this.dialect, final));
+    const { artifactId, parts } = response.artifactUpdate!.artifact;
     if (artifactId !== this.artifactId) {
       const json = JSON.stringify(this.dialect.event(marked(response), false));
       [this.head, this.tail] = this.frame('', json).split(`"${MARK}"`) as [string, string];
       this.artifactId = artifactId;
     }
-    return id + this.head + inOneLine(textJson) + this.tail;
+    return id + this.head + inOneLine(JSON.stringify(parts[0]!.text)) + this.tail;
   }
 
   private frame(id: string, json: string): string {
