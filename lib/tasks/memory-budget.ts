@@ -7,8 +7,6 @@ const LIMIT = 'limits.maxMemoryBytes';
 const SMALL_BYTES = 128 * 1024;
 /** The part of the budget that large work may fill, however many payers it has. */
 const LARGE_PART = 7 / 8;
-/** This many payers stay known while they hold nothing, so that most calls add no key (benchmark: growth/turns). */
-const IDLE_PAYERS = 64;
 
 // The heap is the process's, so the agents of one process count together.
 const held = new Map<string, number>();
@@ -77,7 +75,7 @@ export class Hold {
     const more = bytes - this.bytes;
     if (more === 0 || this.closed) return;
     const sum = (held.get(this.payer) ?? 0) + more;
-    if (sum > 0 || held.size <= IDLE_PAYERS) held.set(this.payer, sum);
+    if (sum > 0) held.set(this.payer, sum);
     else held.delete(this.payer);
     total += more;
     this.bytes = bytes;
