@@ -47,6 +47,7 @@ export class RecentQuestions {
     this.sources.set(name, source);
     source.questions.add(question);
     source.bytes += bytes;
+    // Deleted only now, since a source goes with its last question.
     this.delete(key.id);
     this.byTask.set(key.id, question);
     if (this.byTask.size > MAX_QUESTIONS) this.delete(this.byTask.keys().next().value!);

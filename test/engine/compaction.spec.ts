@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { TaskState } from 'a2a-nest';
+import { ChunkPace } from '../../lib/tasks/log/chunk-pace.js';
 import { startReceiver } from '../push/receiver.js';
 import { artifactText, as, chunksOf, HEADER_AUTH, skill, statusText } from '../support/skills.js';
 import { collect, gate, message, startAgent, until } from '../support/start-agent.js';
@@ -130,9 +131,13 @@ describe('a streamed answer', () => {
     expect(artifactText(await agent.get(id))).toBe('word '.repeat(500));
   });
 
-  it('has it by the end of a shutdown that follows at once', async () => {
+  it('ends without waiting for it, and has it by the end of a shutdown', async () => {
+    // Nothing that is held goes on by itself.
+    const hold = jest.spyOn(ChunkPace.prototype, 'hold').mockImplementation(() => undefined);
     const agent = await agentWith(tokens, { compactAfterMs: undefined });
-    const id = await stream(agent);
+    const id = await stream(agent).finally(() => hold.mockRestore());
+    await setTimeout(20);
+    expect((await agent.store.dump(id)).commits.at(-1)).not.toContain('"snapshot"');
     await agent.app.close();
     expect((await agent.store.dump(id)).commits.at(-1)).toContain('"snapshot"');
   });

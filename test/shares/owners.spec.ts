@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { metrics } from '@opentelemetry/api';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { InMemoryTaskStore } from 'a2a-nest';
@@ -209,6 +210,14 @@ describe('an owner whose webhooks hang', () => {
 });
 
 describe('anonymous questions that are never answered', () => {
+  const from = (host) => ({ 'x-forwarded-for': `192.0.2.${host}` });
+  async function startBehindProxy(options, provider) {
+    const setup = (app) => app.set('trust proxy', true);
+    const agent = await startAgent({ options, providers: [provider], setup });
+    agents.push(agent);
+    return agent;
+  }
+
   onEveryStore((connect) => {
     it('make way for new callers, the oldest first', async () => {
       const canceled = [];
@@ -243,14 +252,25 @@ describe('anonymous questions that are never answered', () => {
     for (const tenant of 'ab') expect((await flood(20, () => ask(tenant))).refusals).toEqual([]);
   });
 
+  it('are no flood for the drafts that they have replaced', async () => {
+    async function drafts(context, response) {
+      for (let left = Number(context.textContent); left > 0; left--) {
+        await response.artifact({ artifactId: 'a', parts: [{ text: 'x'.repeat(12_000) }] });
+        await setTimeout(3);
+      }
+      await response.inputRequired('More?');
+    }
+    const store = new InMemoryTaskStore({ maxBytes: 400_000 });
+    const agent = await startBehindProxy({ store }, skill(drafts));
+    const [oldest, drafted] = [await agent.send('1'), await agent.send('12', {}, from(1))];
+    for (let host = 2; (await stateOf(agent, oldest)) !== 'failed'; host++) {
+      await agent.send('1', {}, from(host));
+    }
+    expect(await stateOf(agent, drafted)).toBe('input-required');
+  });
+
   it("are first those of an address that floods, so another's can still be answered", async () => {
-    const agent = await startAgent({
-      options: { limits: { maxUnfinishedTasks: 20 } },
-      providers: [skill(work)],
-      setup: (app) => app.set('trust proxy', true),
-    });
-    agents.push(agent);
-    const from = (host) => ({ 'x-forwarded-for': `192.0.2.${host}` });
+    const agent = await startBehindProxy({ limits: { maxUnfinishedTasks: 20 } }, skill(work));
     const first = await agent.send('ask', {}, from(1));
     expect((await flood(50, () => agent.send('ask', {}, from(2)))).refusals).toEqual([]);
     const second = await agent.send('ask', {}, from(3));

@@ -33,10 +33,10 @@ export function compact(log: TaskLog, version: number): Promise<unknown> {
  * a plain one. During a turn the commits before the previous snapshot are trimmed.
  */
 export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
-  const { readCost, sparedUpTo, runner, inTurn } = log.fold;
-  if (readCost < SHORT_LOG || readCost < sparedUpTo || !isCostly(log)) return undefined;
+  const { readCost, runner, inTurn } = log.fold;
+  if (readCost < SHORT_LOG || !needsSnapshot(log)) return undefined;
   const decide = (fold: TaskFold) => {
-    if ((fold.inTurn && fold.runner !== runner) || !needsSnapshot(log)) return undefined;
+    if (!isCostly(log) || (fold.inTurn && fold.runner !== runner)) return undefined;
     const snapshot = snapshotOf(fold, log.clock.stamp());
     if (log.crowded && !fold.owesEvents()) return replacing(fold, snapshot);
     return fold.inTurn && mayTrim(log) ? [snapshot, trimToSnapshot(fold)] : [snapshot];
@@ -50,7 +50,7 @@ export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
 /** Measuring takes time for a large task, so a log that is spared must double before the next. */
 function needsSnapshot(log: TaskLog): boolean {
   const { fold } = log;
-  if (!isCostly(log)) return false;
+  if (fold.readCost < fold.sparedUpTo || !isCostly(log)) return false;
   measure(fold);
   if (isCostly(log)) return true;
   fold.sparedUpTo = 2 * fold.readCost;

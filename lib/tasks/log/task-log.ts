@@ -240,18 +240,18 @@ export class TaskLog extends LogMirror {
       for (const go of this.slowed.splice(0)) go();
   }
 
-  /** Gives a promise if what is pending should wait: chunks for more of them, or a patient decision. */
+  /** In a task that streams, chunks wait for more of them, and a patient decision waits a moment. */
   private heldBack(): Promise<void> | undefined {
-    const { pace } = this.shared.client;
-    const { pending } = this;
     if (this.reading) return undefined;
-    let ms = PATIENCE_MS;
-    if (!pending.isPatient) {
-      const now = performance.now();
-      ms = pace.holdMs(now);
-      if (now - this.chunkedAt >= ms || !pending.isTrickle) return undefined;
-    }
-    return new Promise((resolve) => pace.hold(ms, (this.hurry = resolve)));
+    if (this.pending.isPatient) return this.pause(PATIENCE_MS);
+    const now = performance.now();
+    const ms = this.shared.client.pace.holdMs(now);
+    return now - this.chunkedAt < ms && this.pending.isTrickle ? this.pause(ms) : undefined;
+  }
+
+  /** Anything urgent ends the pause. */
+  private pause(ms: number): Promise<void> {
+    return new Promise((resolve) => this.shared.client.pace.hold(ms, (this.hurry = resolve)));
   }
 
   /**
