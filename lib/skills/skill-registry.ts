@@ -70,12 +70,14 @@ export class SkillRegistry implements Skills {
     const marked = methods.flatMap((method) => method.marks.map((mark) => ({ method, mark })));
     const began = (context: AgentContext, exchange: Exchange) =>
       this.exchanges?.set(context, exchange);
+    const cancels = marked.flatMap(({ method, mark }) =>
+      mark.kind === 'cancel' ? { method, mark } : [],
+    );
     const hooksOf = async (skill: Skill | undefined, skip: readonly EnhancerClass[]) => {
       const { id, version } = skill ?? {};
       const hooks: Handler[] = [];
-      for (const { method, mark } of marked) {
-        if (mark.kind !== 'cancel' || (mark.skillId ?? id) !== id) continue;
-        if ((mark.version ?? version) !== version) continue;
+      for (const { method, mark } of cancels) {
+        if ((mark.skillId ?? id) !== id || (mark.version ?? version) !== version) continue;
         hooks.push(await new Handler(method, container, skip).bootExecution());
         if (mark.ofCalls) this.callHooks.add(hooks.at(-1)!);
       }
