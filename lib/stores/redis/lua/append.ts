@@ -66,9 +66,9 @@ local function addToLog(commit, data)
   -- This is the first write, because a full Redis refuses a script only at its first.
   local log, field = keyOf(task, 'log', first), commit.large and 'large' or 'data'
   if startsSegment then
-    call('XADD', log, version .. '-0', field, data)
+    call('XADD', log, digits[version] .. '-0', field, data)
     task.segments[#task.segments + 1] = version
-  elseif not call('XADD', log, 'NOMKSTREAM', version .. '-0', field, data) then
+  elseif not call('XADD', log, 'NOMKSTREAM', digits[version] .. '-0', field, data) then
     -- The log was evicted, or deleted by hand.
     removeTask(task)
     return 'stale'
@@ -95,7 +95,7 @@ end
 
 local function expireKeys(task)
   local function expire(key)
-    if task.expiresAt then call('PEXPIREAT', key, task.expiresAt) else call('PERSIST', key) end
+    if task.expiresAt then call('PEXPIREAT', key, digits[task.expiresAt]) else call('PERSIST', key) end
   end
   for _, first in ipairs(task.segments) do
     expire(keyOf(task, 'log', first))

@@ -16,6 +16,12 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local items, ttl, channel = cjson.decode(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
 local results, writtenAt = {}, 0
 local JUST_NOW = ${Number.MAX_SAFE_INTEGER}
+
+-- Spelling a number is slow, and the commits of a batch share most of theirs (benchmark: store/redis).
+local digits = setmetatable({}, {__index = function(known, number)
+  known[number] = string.format('%.17g', number)
+  return known[number]
+end})
 `;
 
 const CLOSING = `

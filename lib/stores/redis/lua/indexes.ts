@@ -56,6 +56,15 @@ local function unfinishedIn(index, scope)
   return changes.stored[scope] + (changes.unfinished[scope] or 0)
 end
 
+-- The entries as ZADD takes them, each after its score.
+local function scored(entry, ...)
+  if entry then return '0', entry, scored(...) end
+end
+
+local function list(task, ...)
+  call('ZADD', task.index.lists, scored(...))
+end
+
 local function unlist(task)
   call('ZREM', task.index.lists, entriesOf(task))
   countUnfinished(task, -1)
@@ -65,12 +74,7 @@ local function setHead(task, state, time)
   local isNew = not task.state
   if not isNew then unlist(task) end
   task.state, task.time = state, time
-  local words = isNew and {'0', idEntryOf(task)} or {}
-  for _, entry in ipairs({entriesOf(task)}) do
-    words[#words + 1] = '0'
-    words[#words + 1] = entry
-  end
-  call('ZADD', task.index.lists, unpack(words))
+  if isNew then list(task, idEntryOf(task), entriesOf(task)) else list(task, entriesOf(task)) end
   countUnfinished(task, 1)
 end
 
@@ -78,7 +82,7 @@ local function setDue(task, lane, dueAt)
   local index = task.index
   changesOf(index)
   if task.lane and task.lane ~= lane then call('ZREM', index[task.lane], task.name) end
-  if lane then call('ZADD', index[lane], dueAt, task.name) end
+  if lane then call('ZADD', index[lane], digits[dueAt], task.name) end
   task.lane = lane
 end
 
@@ -88,7 +92,7 @@ local function setExpiry(task, expiresAt)
   if task.expiresAt == false then changes.held = changes.held - 1 end
   if expiresAt == false then changes.held = changes.held + 1 end
   if expiresAt then
-    call('ZADD', index.expiring, expiresAt, task.name)
+    call('ZADD', index.expiring, digits[expiresAt], task.name)
   elseif task.expiresAt then
     call('ZREM', index.expiring, task.name)
   end
@@ -107,7 +111,7 @@ end
 
 local function setClaim(task, key, lapses)
   task.claim = key
-  call('HSET', task.index.records, claimField(task, key), lapses .. ':' .. task.id)
+  call('HSET', task.index.records, claimField(task, key), digits[lapses] .. ':' .. task.id)
 end
 
 local function addToCount(index, field, step)
