@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { setImmediate, setTimeout } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { TaskState } from 'a2a-nest';
 import { ChunkPace } from '../../lib/tasks/log/chunk-pace.js';
 import { startReceiver } from '../push/receiver.js';
@@ -118,28 +118,18 @@ describe('a streamed answer', () => {
   async function* tokens() {
     for (let left = 500; left > 0; left--) yield await setImmediate('word ');
   }
-  const stream = async (agent) => {
-    const params = { message: message('go') };
-    const [first] = await collect(agent.stream('SendStreamingMessage', params, ANN));
-    return first.task.id;
-  };
 
-  it('gets its snapshot with no further call', async () => {
-    const agent = await agentWith(tokens, { compactAfterMs: undefined });
-    const id = await stream(agent);
-    await until(async () => (await agent.store.dump(id)).commits.at(-1).includes('"snapshot"'));
-    expect(artifactText(await agent.get(id))).toBe('word '.repeat(500));
-  });
+  afterEach(() => jest.restoreAllMocks());
 
-  it('ends without waiting for it, and has it by the end of a shutdown', async () => {
+  it('gets its snapshot as it ends, and is not held back as chunks are', async () => {
     // Nothing that is held goes on by itself.
-    const hold = jest.spyOn(ChunkPace.prototype, 'hold').mockImplementation(() => undefined);
+    jest.spyOn(ChunkPace.prototype, 'hold').mockImplementation(() => undefined);
     const agent = await agentWith(tokens, { compactAfterMs: undefined });
-    const id = await stream(agent).finally(() => hold.mockRestore());
-    await setTimeout(20);
-    expect((await agent.store.dump(id)).commits.at(-1)).not.toContain('"snapshot"');
-    await agent.app.close();
-    expect((await agent.store.dump(id)).commits.at(-1)).toContain('"snapshot"');
+    const params = { message: message('go') };
+    const [{ task }] = await collect(agent.stream('SendStreamingMessage', params, ANN));
+    const lastCommit = async () => (await agent.store.dump(task.id)).commits.at(-1);
+    await until(async () => (await lastCommit()).includes('"snapshot"'));
+    expect(artifactText(await agent.get(task.id))).toBe('word '.repeat(500));
   });
 });
 

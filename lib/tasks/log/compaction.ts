@@ -33,18 +33,16 @@ export function compact(log: TaskLog, version: number): Promise<unknown> {
  * a plain one. During a turn the commits before the previous snapshot are trimmed.
  */
 export function compactAsItGrows(log: TaskLog): Promise<unknown> | undefined {
-  const { readCost, runner, inTurn } = log.fold;
-  if (readCost < SHORT_LOG || !needsSnapshot(log)) return undefined;
+  if (log.fold.readCost < SHORT_LOG || !needsSnapshot(log)) return undefined;
+  const { runner } = log.fold;
   const decide = (fold: TaskFold) => {
     if (!isCostly(log) || (fold.inTurn && fold.runner !== runner)) return undefined;
     const snapshot = snapshotOf(fold, log.clock.stamp());
     if (log.crowded && !fold.owesEvents()) return replacing(fold, snapshot);
     return fold.inTurn && mayTrim(log) ? [snapshot, trimToSnapshot(fold)] : [snapshot];
   };
-  // A long log does not wait, since it holds memory that the caller's next task may need.
-  const patient = !inTurn && !log.crowded && readCost < LONG_LOG;
   // If it fails, the next commit tries again, and in the end the sweep.
-  return log.decide(decide, { ...UPKEEP, patient }).catch(() => undefined);
+  return log.decide(decide, UPKEEP).catch(() => undefined);
 }
 
 /** Measuring takes time for a large task, so a log that is spared must double before the next. */

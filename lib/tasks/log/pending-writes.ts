@@ -54,8 +54,6 @@ export interface DecisionOptions extends Pick<Commit, 'claim' | 'maxUnfinished' 
   readonly passive?: boolean;
   /** It only tidies the log, so it does not restart the task's retention. */
   readonly upkeep?: boolean;
-  /** After a streamed answer it waits a moment, so that the answer's end goes out first. */
-  readonly patient?: boolean;
   /** It ends the task. If the store has no room for it, the task's output makes way. */
   readonly essential?: boolean;
   /** A turn that it begins has no runner and no job, so it is due at once, for any process to take. */
@@ -122,11 +120,6 @@ export class PendingWrites {
       this.bytes < COMMIT_BYTES &&
       this.items.every((item) => 'json' in item && isChunk(item.entry ?? ''))
     );
-  }
-
-  /** Whether nothing waits but decisions that are in no hurry. */
-  get isPatient(): boolean {
-    return this.items.every((item) => 'options' in item && item.options.patient);
   }
 
   /**

@@ -25,8 +25,6 @@ import { measure, replacing, snapshotOf } from './snapshots.js';
 import type { StoreClient } from './store-client.js';
 
 const RETRY_MS = 100;
-/** The end of a quick stream takes a few turns of the event loop to leave (benchmark: stream/grpc). */
-const PATIENCE_MS = 5;
 
 /** The store works, and will not take one commit. */
 export class StoreRefusal extends A2AError {}
@@ -240,18 +238,13 @@ export class TaskLog extends LogMirror {
       for (const go of this.slowed.splice(0)) go();
   }
 
-  /** In a task that streams, chunks wait for more of them, and a patient decision waits a moment. */
+  /** Gives a promise if nothing waits but chunks, and they should wait for more. */
   private heldBack(): Promise<void> | undefined {
-    if (this.reading) return undefined;
-    if (this.pending.isPatient) return this.pause(PATIENCE_MS);
+    const { pace } = this.shared.client;
     const now = performance.now();
-    const ms = this.shared.client.pace.holdMs(now);
-    return now - this.chunkedAt < ms && this.pending.isTrickle ? this.pause(ms) : undefined;
-  }
-
-  /** Anything urgent ends the pause. */
-  private pause(ms: number): Promise<void> {
-    return new Promise((resolve) => this.shared.client.pace.hold(ms, (this.hurry = resolve)));
+    const ms = pace.holdMs(now);
+    if (now - this.chunkedAt >= ms || this.reading || !this.pending.isTrickle) return undefined;
+    return new Promise((resolve) => pace.hold(ms, (this.hurry = resolve)));
   }
 
   /**
