@@ -54,13 +54,7 @@ export class Hold {
 
   /** Changes the size, and tells whether there was room. Shrinking always succeeds. */
   resize(bytes: number): boolean {
-    const more = bytes - this.bytes;
-    if (more > 0) {
-      const isLarge = bytes > SMALL_BYTES;
-      if (isLarge && total + more > this.limit * LARGE_PART) return false;
-      const own = (held.get(this.payer) ?? 0) + more;
-      if (!fitsShare(own, total + more, this.limit, isLarge ? SHARE : WIDE_SHARE)) return false;
-    }
+    if (bytes > this.bytes && !this.hasRoomFor(bytes)) return false;
     this.set(bytes);
     return true;
   }
@@ -68,6 +62,11 @@ export class Hold {
   /** Like {@link resize}, but throws the caller's refusal when there is no room. */
   require(bytes: number): void {
     if (!this.resize(bytes)) throw this.refusal(bytes);
+  }
+
+  /** Whether other work leaves it no room to grow to `bytes`, which an idle agent would have. */
+  isCrowdedOutOf(bytes: number): boolean {
+    return !this.hasRoomFor(bytes) && this.fitsAlone(bytes);
   }
 
   /** Changes the size without asking, for bytes that are in memory already and cannot be dropped. */
@@ -104,9 +103,21 @@ export class Hold {
 
   /** A 413 for work that an idle agent could not hold either, and otherwise a 503. */
   refusal(bytes: number): A2AError {
-    if (fitsShare(bytes, bytes, this.limit)) {
+    if (this.fitsAlone(bytes)) {
       return overloaded(LIMIT, 'The agent has too little free memory for work of this size');
     }
     return tooLarge(LIMIT, 'The work is too large for the memory of this agent');
+  }
+
+  private hasRoomFor(bytes: number): boolean {
+    const more = bytes - this.bytes;
+    const isLarge = bytes > SMALL_BYTES;
+    if (isLarge && total + more > this.limit * LARGE_PART) return false;
+    const own = (held.get(this.payer) ?? 0) + more;
+    return fitsShare(own, total + more, this.limit, isLarge ? SHARE : WIDE_SHARE);
+  }
+
+  private fitsAlone(bytes: number): boolean {
+    return fitsShare(bytes, bytes, this.limit);
   }
 }

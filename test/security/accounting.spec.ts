@@ -86,6 +86,20 @@ describe('work that does not fit in limits.maxMemoryBytes', () => {
       expect((await wire.call(agent, 'SendMessage', large, ANN)).error).toMatch(tooLarge);
       expect((await wire.call(agent, 'SendMessage', sendOf('1'), ANN)).error).toBeUndefined();
     });
+
+    it.each([3, 4, 12])(
+      'leaves room for one of %i large sends that come together',
+      async (count) => {
+        const send = () => wire.call(agent, 'SendMessage', sendOf('x'.repeat(360_000)), ANN);
+        const errors = (await Promise.all(Array.from({ length: count }, send))).map(
+          ({ error }) => error,
+        );
+        // A send whose reply alone finds no room has been carried out.
+        const refusals = errors.filter((error) => error && !error.includes('Only the reply'));
+        expect(refusals.length).toBeLessThan(count);
+        for (const error of refusals) expect(error).toContain('too little free memory');
+      },
+    );
   });
 
   it('includes the JSON in a text part, for as long as its turn runs', async () => {

@@ -32,6 +32,19 @@ export class CallMemory {
     const payer = payerOf(owner);
     this.reply.moveTo(payer);
     this.request.moveTo(payer);
+    this.admit();
+  }
+
+  /**
+   * Refuses a large request unless there is room to store it, which takes as much again. Its bytes
+   * go at once, or requests that came together would keep each other out, and none be served.
+   */
+  admit(): void {
+    const { request } = this;
+    if (request.bytes <= KEPT_BYTES || !request.isCrowdedOutOf(2 * request.bytes)) return;
+    const refusal = request.refusal(request.bytes);
+    this.dropRequest();
+    throw refusal;
   }
 
   /**
@@ -56,12 +69,16 @@ export class CallMemory {
 
   free(): void {
     if (--this.users > 0) return;
+    this.dropRequest();
+    this.reply.close();
+  }
+
+  private dropRequest(): void {
     const { carrier, request } = this;
     // A turn can outlive its call, and keeps the request. The host's access log reads it first.
     if (carrier && request.bytes > KEPT_BYTES) {
       setImmediate(() => (carrier.body = carrier.rawBody = undefined));
     }
     request.close();
-    this.reply.close();
   }
 }

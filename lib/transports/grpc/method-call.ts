@@ -158,6 +158,7 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     const bytes = await readMessage(this.call!, memory.request, limits);
     exchange.request.body = decode(this.method.request, bytes, limits, memory.request);
     memory.carrier = exchange.request;
+    if (caller) memory.admit();
     return [caller ?? (await gateway.authenticate(exchange, version, memory)), exchange];
   }
 

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { A2AError } from '../../protocol/errors.js';
 import type { Limits } from '../../protocol/limits.js';
-import type { Hold } from '../../tasks/memory-budget.js';
+import { type Hold, isOutOfRoom } from '../../tasks/memory-budget.js';
 import { parseJson, type RequestBody } from '../core/json-body.js';
 import { bodyTooLarge, decompress, receive, unreadable, unsupportedBody } from '../core/receive.js';
 
@@ -49,6 +49,11 @@ function unpack(
     return refusal as A2AError;
   }
   const body = decode(rawBody, headers['content-type'], hold, limits);
+  if (body.fault && isOutOfRoom(body.fault)) {
+    // The next body may end before this one's reply has gone, and needs the room.
+    hold.free();
+    return body.fault;
+  }
   body.rawBody = rawBody;
   return body;
 }
