@@ -1,4 +1,5 @@
 import type { ProtocolVersion } from '../protocol/types.js';
+import type { RequestMemory } from './memory-budget.js';
 
 /** An authenticated call, as the engine sees it. */
 export interface Call {
@@ -10,6 +11,8 @@ export interface Call {
   readonly storedUser: unknown;
   /** The caller's IP address, if it is known. It is never stored. */
   readonly address?: string;
+  /** A call from the app's own code has none. */
+  readonly memory?: RequestMemory;
   /** The names of the request's headers. */
   readonly headerNames: string[];
   readonly version: ProtocolVersion;

@@ -42,6 +42,16 @@ export class MemoryBudget {
   }
 }
 
+/** The memory that a transport keeps for a request, while the engine works on it. */
+export interface RequestMemory {
+  readonly request: Hold;
+  /**
+   * Gives the memory back. Whoever finds no room for a request calls this at once, or requests that
+   * came together would keep each other out, and none be served.
+   */
+  dropRequest(): void;
+}
+
 /** The memory that one request, task, stream or reply keeps. It counts until it is freed. */
 export class Hold {
   bytes = 0;
@@ -62,11 +72,6 @@ export class Hold {
   /** Like {@link resize}, but throws the caller's refusal when there is no room. */
   require(bytes: number): void {
     if (!this.resize(bytes)) throw this.refusal(bytes);
-  }
-
-  /** Whether other work leaves it no room to grow to `bytes`, which an idle agent would have. */
-  isCrowdedOutOf(bytes: number): boolean {
-    return !this.hasRoomFor(bytes) && this.fitsAlone(bytes);
   }
 
   /** Changes the size without asking, for bytes that are in memory already and cannot be dropped. */
@@ -103,7 +108,7 @@ export class Hold {
 
   /** A 413 for work that an idle agent could not hold either, and otherwise a 503. */
   refusal(bytes: number): A2AError {
-    if (this.fitsAlone(bytes)) {
+    if (fitsShare(bytes, bytes, this.limit)) {
       return overloaded(LIMIT, 'The agent has too little free memory for work of this size');
     }
     return tooLarge(LIMIT, 'The work is too large for the memory of this agent');
@@ -115,9 +120,5 @@ export class Hold {
     if (isLarge && total + more > this.limit * LARGE_PART) return false;
     const own = (held.get(this.payer) ?? 0) + more;
     return fitsShare(own, total + more, this.limit, isLarge ? SHARE : WIDE_SHARE);
-  }
-
-  private fitsAlone(bytes: number): boolean {
-    return fitsShare(bytes, bytes, this.limit);
   }
 }

@@ -6,7 +6,7 @@ import { request } from 'node:http';
 import { constants } from 'node:http2';
 import { connect } from 'node:net';
 import { z } from 'zod';
-import { MemoryBudget } from '../../lib/tasks/memory-budget.js';
+import { MemoryBudget, payerOf } from '../../lib/tasks/memory-budget.js';
 import { rawConnection, requestOf } from '../grpc/raw-calls.js';
 import { holdsLessThan } from '../support/held-memory.js';
 import { artifactText, as, HEADER_AUTH } from '../support/skills.js';
@@ -67,6 +67,13 @@ const isIdle = () => holdsLessThan(10_000);
 const expectServed = async (agent) =>
   expect((await agent.send('1', {}, as('bob'))).status.state).toBe('TASK_STATE_COMPLETED');
 
+function expectSomeStored(answers) {
+  // A send whose reply alone finds no room has been carried out.
+  const refused = answers.filter(({ error }) => error && !error.includes('Only the reply'));
+  expect(refused.length).toBeLessThan(answers.length);
+  for (const { error } of refused) expect(error).toContain('too little free memory');
+}
+
 // Whatever a test did, all that it was charged comes back.
 afterEach(() => until(isIdle));
 afterAll(() => Promise.all(agents.map(({ close }) => close())));
@@ -87,19 +94,39 @@ describe('work that does not fit in limits.maxMemoryBytes', () => {
       expect((await wire.call(agent, 'SendMessage', sendOf('1'), ANN)).error).toBeUndefined();
     });
 
-    it.each([3, 4, 12])(
-      'leaves room for one of %i large sends that come together',
-      async (count) => {
-        const send = () => wire.call(agent, 'SendMessage', sendOf('x'.repeat(360_000)), ANN);
-        const errors = (await Promise.all(Array.from({ length: count }, send))).map(
-          ({ error }) => error,
-        );
-        // A send whose reply alone finds no room has been carried out.
-        const refusals = errors.filter((error) => error && !error.includes('Only the reply'));
-        expect(refusals.length).toBeLessThan(count);
-        for (const error of refusals) expect(error).toContain('too little free memory');
-      },
-    );
+    it('is refused for good if the request fits, but never beside its task', async () => {
+      const { error } = await wire.call(agent, 'SendMessage', sendOf('x'.repeat(MB)), ANN);
+      expect(error).toMatch(tooLarge);
+    });
+
+    it('is only what does not fit: many values take little room in a task', async () => {
+      const anns = new MemoryBudget(4 * MB).hold(payerOf('ann'));
+      anns.set(400_000);
+      const parts = [{ text: '1' }, { data: { items: Array(20_000).fill(0) } }];
+      const { error } = await wire.call(
+        agent,
+        'SendMessage',
+        { message: message('', { parts }), configuration: { historyLength: 0 } },
+        ANN,
+      );
+      anns.free();
+      expect(error).toBeUndefined();
+    });
+
+    const text = (length) => ({ text: 'x'.repeat(length) });
+    const file = (length) => ({ raw: Buffer.alloc(length).toString('base64') });
+    it.each([
+      [3, 'texts of 360 kB', text(360_000)],
+      [4, 'texts of 360 kB', text(360_000)],
+      [12, 'texts of 360 kB', text(360_000)],
+      [5, 'texts of 500 kB', text(500_000)],
+      [12, 'texts of 120 kB', text(120_000)],
+      [3, 'files of 360 kB', file(360_000)],
+    ])('leaves room for one of %i %s that come together', async (count, _, part) => {
+      const parts = [{ text: '1' }, part];
+      const send = () => wire.call(agent, 'SendMessage', { message: message('', { parts }) }, ANN);
+      expectSomeStored(await Promise.all(Array.from({ length: count }, send)));
+    });
   });
 
   it('includes the JSON in a text part, for as long as its turn runs', async () => {
@@ -113,6 +140,30 @@ describe('work that does not fit in limits.maxMemoryBytes', () => {
     opened.open();
     await until(async () => (await keep()).result);
   });
+});
+
+it('stores one of the sends that a guard lets go together, when their owner is nearly full', async () => {
+  const arrived = gate();
+  let waiting = 0;
+  class Together {
+    async canActivate(context) {
+      context.switchToHttp().getRequest().user = { id: 'ann' };
+      if (++waiting === 3) arrived.open();
+      await arrived;
+      return true;
+    }
+  }
+  const agent = await startOnEveryWire({
+    options: { auth: { ...HEADER_AUTH, guards: [Together] }, limits: { maxMemoryBytes: 4 * MB } },
+    providers: [Skills],
+  });
+  agents.push(agent);
+  const anns = new MemoryBudget(4 * MB).hold(payerOf('ann'));
+  anns.set(2.1 * MB);
+  const send = () => WIRES[0].call(agent, 'SendMessage', sendOf('x'.repeat(200_000)));
+  const answers = await Promise.all([send(), send(), send()]);
+  anns.free();
+  expectSomeStored(answers);
 });
 
 describe('a send that has been carried out when the memory fills', () => {

@@ -4,7 +4,7 @@ import type { Part, Task } from '../../protocol/types.js';
 import type { LogPage, TaskKey } from '../../stores/task-store.js';
 import { announce } from '../api/announce.js';
 import type { A2AEventBus } from '../api/event-bus.js';
-import type { Hold } from '../memory-budget.js';
+import type { Hold, RequestMemory } from '../memory-budget.js';
 import { StreamEvent } from '../streams/stream-event.js';
 import { despiteTrims, partedIn, refsIn, type BlobRef } from './blobs.js';
 import { parseCommit, type Entry } from './entries.js';
@@ -78,15 +78,18 @@ export abstract class LogMirror {
     return OPEN_BYTES + COPIES * (fold.inlineBytes + loadedBytes + pendingBytes + movingBytes);
   }
 
-  /** Makes room in the memory budget for `bytes` more. Gives the refusal if there is none. */
-  reserve(bytes: number): A2AError | undefined {
+  /**
+   * Makes room in the memory budget for `bytes` more. Gives the refusal if there is none.
+   * `besideBytes` are held elsewhere, and would be on a later try too.
+   */
+  reserve(bytes: number, besideBytes = 0): A2AError | undefined {
     const { hold } = this;
     let needed = this.memoryBytes + COPIES * bytes;
     // It takes a little more than it needs, so that most chunks need not ask.
     if (needed <= hold.bytes || hold.resize(needed + Math.min(needed >> 3, 65_536))) return;
     measure(this.fold);
     needed = this.memoryBytes + COPIES * bytes;
-    return hold.resize(needed) ? undefined : hold.refusal(needed);
+    return hold.resize(needed) ? undefined : hold.refusal(needed + besideBytes);
   }
 
   /**
@@ -139,9 +142,12 @@ export abstract class LogMirror {
   protected abstract dropOutput(): void;
 
   /** Counts `bytes` that are about to be read or written, until the next {@link settleMemory}. */
-  protected makeRoom(bytes: number): void {
-    const refusal = this.reserve(bytes);
-    if (refusal) throw refusal;
+  protected makeRoom(bytes: number, caller?: RequestMemory): void {
+    const refusal = this.reserve(bytes, caller?.request.bytes);
+    if (refusal) {
+      caller?.dropRequest();
+      throw refusal;
+    }
     this.movingBytes += bytes;
   }
 

@@ -1,4 +1,5 @@
 import type { AppendResult, Commit } from '../../stores/task-store.js';
+import type { RequestMemory } from '../memory-budget.js';
 import { setApart, type NewBlob } from './blobs.js';
 import type { Clock } from './clock.js';
 import { encodeEntry, isChunk, type Entry } from './entries.js';
@@ -58,6 +59,8 @@ export interface DecisionOptions extends Pick<Commit, 'claim' | 'maxUnfinished' 
   readonly essential?: boolean;
   /** A turn that it begins has no runner and no job, so it is due at once, for any process to take. */
   readonly isLeftToOthers?: boolean;
+  /** The memory of the request whose data it stores. */
+  readonly memory?: RequestMemory;
   /** Sets the time at which a lease lapses, in place of a whole lease from now. */
   readonly leaseMs?: number;
 }
@@ -94,6 +97,9 @@ export interface Draft {
   skipped?: Decision[];
 }
 
+/** Is told the size of a caller's data, and may throw to refuse it. */
+type MakeRoomFor = (bytes: number, caller: RequestMemory | undefined) => void;
+
 /** What one process has yet to write to one task, in order. */
 export class PendingWrites {
   private items: (Output | Decision)[] = [];
@@ -122,11 +128,8 @@ export class PendingWrites {
     );
   }
 
-  /**
-   * Drafts the next commit against the stored state. Its items stay pending until {@link drop}.
-   * `makeRoom` is told the size of a caller's data, and may throw to refuse it.
-   */
-  draft(fold: TaskFold, makeRoom: (bytes: number) => void): Draft {
+  /** Drafts the next commit against the stored state. Its items stay pending until {@link drop}. */
+  draft(fold: TaskFold, makeRoom: MakeRoomFor): Draft {
     const source = this.items;
     const draft: Draft = { entries: [], json: [], blobs: [], source, count: 0, hasOutput: false };
     this.drafted = draft;
@@ -204,12 +207,7 @@ export class PendingWrites {
     this.bytes -= last.bytes + OVERHEAD_BYTES;
   }
 
-  private decide(
-    decision: Decision,
-    fold: TaskFold,
-    draft: Draft,
-    makeRoom: (bytes: number) => void,
-  ): void {
+  private decide(decision: Decision, fold: TaskFold, draft: Draft, makeRoom: MakeRoomFor): void {
     try {
       const decided = decision.decide(fold);
       if (!decided) return void (draft.skipped ??= []).push(decision);
@@ -218,7 +216,8 @@ export class PendingWrites {
       if (fold.version > 0) stampBeginning(entries, this.clock);
       const json = entries.map(encodeEntry);
       if (decision.options.refusable || fold.version === 0) {
-        makeRoom(json.reduce((sum, { length }) => sum + length, bytesOf(blobs)));
+        const bytes = json.reduce((sum, { length }) => sum + length, bytesOf(blobs));
+        makeRoom(bytes, decision.options.memory);
       }
       draft.json = draft.hasOutput ? draft.json.concat(json) : json;
       draft.entries = draft.hasOutput ? draft.entries.concat(entries) : entries;

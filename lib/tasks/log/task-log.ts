@@ -260,7 +260,7 @@ export class TaskLog extends LogMirror {
     const build = () => {
       if (draft) return commit;
       draftedAt = performance.now();
-      draft = this.pending.draft(fold, (bytes) => this.makeRoom(bytes));
+      draft = this.pending.draft(fold, (bytes, caller) => this.makeRoom(bytes, caller));
       return (commit = commitOf(this, draft));
     };
     for (;;) {

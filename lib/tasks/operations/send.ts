@@ -123,6 +123,7 @@ export class Sends {
         claim: repeat === undefined ? undefined : { key: repeat, ttlMs: settings.deduplicateMs },
         maxUnfinished: settings.limits.maxUnfinishedTasks,
         untraceable: repeat === undefined,
+        memory: call.memory,
       });
       if (result?.outcome !== 'duplicate') return answer.task(log, { input: input.id });
       // Not awaited, so that a repeat which waits for the first send keeps nothing of its own.
@@ -197,7 +198,7 @@ export class Sends {
               ...(companions?.(fold) ?? []),
               ...answerEntries(log, question, request.message, runner),
             ];
-      const result = await scheduler.begin(log, { decide, refusable: true });
+      const result = await scheduler.begin(log, { decide, refusable: true, memory: call.memory });
       return { messageId, isRepeat: !result };
     }
     const execution = await skill.admit(context, call);
@@ -219,6 +220,7 @@ export class Sends {
         },
         admitted: () => admitted,
         refusable: true,
+        memory: call.memory,
       });
       if (!result) scheduler.unline(log, input.id);
       return (!result && repeated()) || { input: input.id, messageId };

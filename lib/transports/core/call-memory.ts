@@ -1,6 +1,12 @@
 import { A2AError } from '../../protocol/errors.js';
 import type { StreamResponse } from '../../protocol/types.js';
-import { type Hold, type MemoryBudget, payerAt, payerOf } from '../../tasks/memory-budget.js';
+import {
+  type Hold,
+  type MemoryBudget,
+  payerAt,
+  payerOf,
+  type RequestMemory,
+} from '../../tasks/memory-budget.js';
 
 /** A request that is charged more than this loses its body when its call is over. */
 const KEPT_BYTES = 256 * 1024;
@@ -9,7 +15,7 @@ const KEPT_BYTES = 256 * 1024;
  * The memory that one call keeps in its transport. The caller's address pays for it until the owner
  * is known. It is freed when the reply has gone, or the caller has, and the operation has returned.
  */
-export class CallMemory {
+export class CallMemory implements RequestMemory {
   /** The body while it arrives, and then what was parsed from it. */
   readonly request: Hold;
   /** What has been written to the caller, and not yet taken. */
@@ -31,20 +37,12 @@ export class CallMemory {
   chargeOwner(owner: string | undefined): void {
     const payer = payerOf(owner);
     this.reply.moveTo(payer);
-    this.request.moveTo(payer);
-    this.admit();
-  }
-
-  /**
-   * Refuses a large request unless there is room to store it, which takes as much again. Its bytes
-   * go at once, or requests that came together would keep each other out, and none be served.
-   */
-  admit(): void {
-    const { request } = this;
-    if (request.bytes <= KEPT_BYTES || !request.isCrowdedOutOf(2 * request.bytes)) return;
-    const refusal = request.refusal(request.bytes);
-    this.dropRequest();
-    throw refusal;
+    try {
+      this.request.moveTo(payer);
+    } catch (refusal) {
+      this.dropRequest();
+      throw refusal;
+    }
   }
 
   /**
@@ -70,15 +68,16 @@ export class CallMemory {
   free(): void {
     if (--this.users > 0) return;
     this.dropRequest();
+    this.request.close();
     this.reply.close();
   }
 
-  private dropRequest(): void {
+  dropRequest(): void {
     const { carrier, request } = this;
     // A turn can outlive its call, and keeps the request. The host's access log reads it first.
     if (carrier && request.bytes > KEPT_BYTES) {
       setImmediate(() => (carrier.body = carrier.rawBody = undefined));
     }
-    request.close();
+    request.free();
   }
 }

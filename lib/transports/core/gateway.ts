@@ -104,7 +104,7 @@ export class Gateway {
     memory?.chargeOwner(identity.owner);
     const { headers } = exchange.request;
     const extensions = this.activated(headers);
-    return new Call(exchange, identity, version, extensions, memory?.address, watcher);
+    return new Call(exchange, identity, version, extensions, memory, watcher);
   }
 
   /** Checks capabilities, validates 1.0-shaped `params` (`tenant` too), and runs the operation. */
@@ -211,12 +211,16 @@ class Call implements AuthenticatedCall {
     identity: Identity,
     readonly version: ProtocolVersion,
     readonly extensions: readonly string[],
-    readonly address: string | undefined,
+    readonly memory: CallMemory | undefined,
     private readonly watcher: SendWatcher | undefined,
   ) {
     this.owner = identity.owner;
     this.user = identity.user;
     this.storedUser = identity.storedUser;
+  }
+
+  get address(): string | undefined {
+    return this.memory?.address;
   }
 
   get headerNames(): string[] {

@@ -156,9 +156,13 @@ export class MethodCall extends ServerInterceptingCall implements Outlet {
     }
     const { limits } = gateway.settings;
     const bytes = await readMessage(this.call!, memory.request, limits);
-    exchange.request.body = decode(this.method.request, bytes, limits, memory.request);
+    try {
+      exchange.request.body = decode(this.method.request, bytes, limits, memory.request);
+    } catch (refusal) {
+      memory.dropRequest();
+      throw refusal;
+    }
     memory.carrier = exchange.request;
-    if (caller) memory.admit();
     return [caller ?? (await gateway.authenticate(exchange, version, memory)), exchange];
   }
 
