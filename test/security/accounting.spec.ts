@@ -129,6 +129,25 @@ describe('work that does not fit in limits.maxMemoryBytes', () => {
     });
   });
 
+  it.each([
+    ['ends', 20],
+    ['never ends', Infinity],
+  ])('is refused in fetch while a body that %s is arriving', async (_, chunks) => {
+    const others = new MemoryBudget(4 * MB).hold('others');
+    others.set(3.4 * MB);
+    let pulled = 0;
+    const pull = (body) => (pulled++ < chunks ? body.enqueue(Buffer.alloc(100_000)) : body.close());
+    const response = await agent.viaFetch(new ReadableStream({ pull }));
+    others.free();
+    expect([response.status, await response.text()]).toEqual([
+      503,
+      expect.stringContaining('limits.maxMemoryBytes'),
+    ]);
+    // The rest is thrown away, up to limits.maxBodyBytes.
+    expect(pulled).toBeGreaterThan(20);
+    expect(pulled).toBeLessThan(120);
+  });
+
   it('includes the JSON in a text part, for as long as its turn runs', async () => {
     opened = gate();
     const json = JSON.stringify({ items: Array(30_000).fill(0) });

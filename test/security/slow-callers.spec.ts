@@ -87,10 +87,12 @@ describe.each([
     const refusals = [];
     for (let count = 0; count < 80; count++) {
       const upload = open('', { method: 'POST', headers });
-      const refused = new Promise((resolve) => upload.on('response', resolve)).then(
-        async (response) => refusals.push([response.statusCode, await textOf(response)]),
+      // Like many clients, it reads nothing until it has written, and gives up if that fails.
+      const responded = new Promise((resolve) => upload.on('response', resolve));
+      expect(await new Promise((sent) => upload.write(most, sent))).toBeFalsy();
+      void responded.then(async (response) =>
+        refusals.push([response.statusCode, await textOf(response)]),
       );
-      await Promise.race([refused, new Promise((sent) => upload.write(most, sent))]);
     }
     await until(() => refusals.length >= 60);
     for (const refusal of refusals) expect(refusal).toEqual([503, expect.stringContaining(LIMIT)]);

@@ -1,4 +1,4 @@
-import type { Readable } from 'node:stream';
+import { finished, type Readable } from 'node:stream';
 import zlib from 'node:zlib';
 import { A2AError, tooLarge } from '../../protocol/errors.js';
 import type { Limits } from '../../protocol/limits.js';
@@ -72,6 +72,25 @@ export function receive(
   source.on('error', (error) => refuse(unreadable(error.message)));
   source.on('close', () => waiting && refuse(unreadable('the request was aborted')));
   source.resume();
+}
+
+/**
+ * Throws away the rest of a body that only found no room, since many clients read nothing before
+ * they have sent all of it. `done` is called when it ends, or has proved too slow or too large.
+ */
+export function discardRest(source: Readable, limits: Limits, done: () => void): void {
+  let length = 0;
+  const count = (chunk: Buffer | string) => {
+    if ((length += chunk.length) > limits.maxBodyBytes) stop();
+  };
+  const stop = () => {
+    clearTimeout(timer);
+    stopWaiting();
+    source.off('data', count).pause();
+    done();
+  };
+  const timer = setTimeout(stop, limits.senderTimeoutMs).unref();
+  const stopWaiting = finished(source.on('data', count).resume(), stop);
 }
 
 /**

@@ -7,6 +7,7 @@ import type { CallMemory } from '../core/call-memory.js';
 import { onConnectionEnd } from '../core/connection-end.js';
 import type { RequestBody } from '../core/json-body.js';
 import { type Chunk, Outflow } from '../core/outflow.js';
+import { discardRest } from '../core/receive.js';
 import { type HttpEndpoint, transportOf } from './http-endpoint.js';
 import { lengthOf, type Reply, writeBody } from './reply.js';
 import { readBody } from './request-body.js';
@@ -50,8 +51,10 @@ export async function serveFetch(endpoint: HttpEndpoint, request: Request): Prom
     memory.free();
   };
   let reply: Reply;
-  if (read instanceof A2AError) reply = endpoint.refuse(to, read, headers);
-  else {
+  if (read instanceof A2AError) {
+    reply = endpoint.refuse(to, read, headers);
+    if (reply.status === 503 && !gateway.closing) reply = outlasting(source!, reply, limits);
+  } else {
     memory.carrier = Object.assign(exchange.request, { body: read.body, rawBody: read.rawBody });
     reply = await endpoint.answer(to, exchange, memory, read.body, read.fault);
   }
@@ -68,6 +71,16 @@ export async function serveFetch(endpoint: HttpEndpoint, request: Request): Prom
   }
   if (sent) init.headers.set('content-length', `${lengthOf(sent)}`);
   return new Response(toWebStream(reply, memory, limits, departure, finish), init);
+}
+
+/** A refusal that is sent at once, and ends after the request does: its end may close the connection. */
+function outlasting(source: Readable, { status, headers, body }: Reply, limits: Limits): Reply {
+  const start = (flow: Outflow) => {
+    flow.write(body as string);
+    discardRest(source, limits, () => flow.end());
+  };
+  headers['content-length'] = lengthOf(body!);
+  return { status, headers, live: { start, close: () => undefined } };
 }
 
 function toHeaders(given: OutgoingHttpHeaders): Headers {

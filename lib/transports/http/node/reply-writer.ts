@@ -5,6 +5,7 @@ import { onConnectionEnd } from '../../core/connection-end.js';
 import type { Gateway } from '../../core/gateway.js';
 import { type Chunk, Outflow, type Outlet } from '../../core/outflow.js';
 import { READER_STEP_BYTES } from '../../core/pace.js';
+import { discardRest } from '../../core/receive.js';
 import { lengthOf, type LiveBody, type Reply, writeBody } from '../reply.js';
 
 /** What is used of Fastify's reply. */
@@ -76,14 +77,12 @@ export class ReplyWriter implements Outlet {
     const headers = { ...reply.headers, 'content-length': lengthOf(body), connection: 'close' };
     this.writeHead(reply.status, headers);
     raw.write(body);
-    // A body that only found no room is of a lawful size, and many clients read nothing before they
-    // have sent all of it. So its rest is thrown away as it comes. Any other is read no further.
-    const isLawful = reply.status === 503 && !this.gateway.closing;
-    const waitMs = isLawful ? this.gateway.settings.limits.senderTimeoutMs : GRACE_MS;
-    const timer = setTimeout(() => raw.end(), waitMs).unref();
+    if (reply.status === 503 && !this.gateway.closing) {
+      return discardRest(request, this.gateway.settings.limits, () => raw.end());
+    }
+    const timer = setTimeout(() => raw.end(), GRACE_MS).unref();
     raw.on('close', () => clearTimeout(timer));
-    if (isLawful) request.on('end', () => raw.end()).resume();
-    else request.pause();
+    request.pause();
   }
 
   write(chunk: Chunk): boolean {
